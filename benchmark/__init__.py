@@ -1,0 +1,56 @@
+"""A benchmark harness for label uncertainty in speech emotion recognition.
+
+Names are imported on first use, so that `lubench --help` loads no heavy library.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lubench import losses as losses
+    from lubench import metrics as metrics
+    from lubench.adapter import Adapter as Adapter
+    from lubench.api import run as run
+    from lubench.audio import Speech as Speech
+    from lubench.data import Corpus as Corpus
+    from lubench.data import Ratings as Ratings
+    from lubench.data import Recording as Recording
+    from lubench.distributions import Gaussian as Gaussian
+    from lubench.distributions import GaussianMixture as GaussianMixture
+    from lubench.distributions import StudentT as StudentT
+    from lubench.egemaps import Egemaps as Egemaps
+    from lubench.errors import Declined as Declined
+    from lubench.errors import RunsFailed as RunsFailed
+    from lubench.errors import UserError as UserError
+    from lubench.features import Feature as Feature
+    from lubench.method import Method as Method
+    from lubench.prediction import Prediction as Prediction
+
+_HOMES = {
+    "Adapter": "adapter",
+    "Corpus": "data",
+    "Declined": "errors",
+    "Egemaps": "egemaps",
+    "Feature": "features",
+    "Gaussian": "distributions",
+    "GaussianMixture": "distributions",
+    "Method": "method",
+    "Prediction": "prediction",
+    "Ratings": "data",
+    "Recording": "data",
+    "RunsFailed": "errors",
+    "Speech": "audio",
+    "StudentT": "distributions",
+    "UserError": "errors",
+    "losses": "losses",
+    "metrics": "metrics",
+    "run": "api",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lubench' has no attribute {name!r}")
+    module = import_module(f"lubench.{_HOMES[name]}")
+    return module if name == _HOMES[name] else getattr(module, name)

@@ -1,0 +1,3 @@
+from lubench.cli import main
+
+main()

@@ -1,0 +1,34 @@
+"""The contract between the harness and a corpus."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from lubench.audio import Speech
+from lubench.data import Corpus
+from lubench.parallel import in_threads
+from lubench.settings import Configurable, Positive
+
+
+class Adapter(Configurable, ABC):
+    """Subclass this, give it a `name`, and write `load`. Annotated class attributes are its settings."""
+
+    name: ClassVar[str]
+    licence: ClassVar[str] = ""
+    citation: ClassVar[str] = ""
+    #: False for a corpus that is generated.
+    needs_path: ClassVar[bool] = True
+
+    #: The least spread in a KL divergence. By default 0.01 for traces and 0.05 for clips, on [-1, 1].
+    spread_floor: Positive | None = None
+    mean: Literal["plain", "evaluator-weighted"] = "plain"
+
+    @abstractmethod
+    def load(self, path: Path) -> Corpus:
+        """Read the corpus at `path`. Raise `UserError`, naming the file and the cause, for bad input."""
+
+    @staticmethod
+    def read_audio(paths: Sequence[Path]) -> list[Speech]:
+        """Decode many audio files on all cores."""
+        return list(in_threads(Speech.from_file, paths))

@@ -1,0 +1,41 @@
+"""The Python form of `lubench run`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from lubench.experiment import resolve
+from lubench.hardware import choose_device
+from lubench.method import Method
+from lubench.progress import Display
+from lubench.runner import run_experiment
+
+
+def run(
+    config: str | Path,
+    *,
+    out: str | Path | None = None,
+    data: Mapping[str, str | Path | None] | None = None,
+    methods: Sequence[str | type[Method]] | None = None,
+    seeds: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    plugins: Sequence[str | Path] = (),
+    device: str = "auto",
+    quiet: bool = False,
+) -> pd.DataFrame:
+    """Run a YAML file or a shipped config, and return the content of `scores.csv`.
+
+    The arguments are the command's options; `settings` is `--set`, and `methods` may also hold classes.
+    A mistake in them raises `UserError` before any training. If runs fail, the others finish and are
+    stored, and then `RunsFailed` is raised.
+    """
+    overrides = dict(settings or {}) | ({} if seeds is None else {"seeds": seeds})
+    if isinstance(methods, str):
+        methods = [name.strip() for name in methods.split(",") if name.strip()]
+    if isinstance(plugins, str | Path):
+        plugins = [plugins]
+    experiment = resolve(config, data, methods, overrides, plugins)
+    folder = Path("outputs", experiment.name) if out is None else Path(out).expanduser()
+    return run_experiment(experiment, folder, choose_device(device), Display(quiet)).scores

@@ -1,0 +1,110 @@
+"""The `lubench` command. Each subcommand imports what it needs, so that `--help` answers at once."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lubench.errors import RunsFailed, UserError
+
+app = typer.Typer(
+    help="Benchmark methods that predict how raters disagree about emotion in speech.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+Plugins = Annotated[
+    list[Path] | None, typer.Option("--plugin", metavar="FILE", help="A Python file with methods or corpora.")
+]
+Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda|cuda:N", help="Where to train.")]
+
+
+@app.command()
+def run(
+    config: Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML file, or a shipped config's name.")],
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="By default, outputs/<config>.")] = None,
+    data: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=PATH", help="A corpus, in place of the config's.")
+    ] = None,
+    methods: Annotated[str | None, typer.Option(metavar="a,b", help="Methods, in place of the config's.")] = None,
+    seeds: Annotated[int | None, typer.Option(metavar="N", help="Use the seeds 0 to N - 1.", min=1)] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Override a setting: epochs=3, or t-lu.epochs=3."),
+    ] = None,
+    plugins: Plugins = None,
+    device: Device = "auto",
+) -> None:
+    """Train and score the methods, and print the leaderboard. Finished runs are skipped."""
+    from lubench.config import parse_yaml
+
+    overrides = {}
+    for setting in settings or []:
+        key, equals, value = setting.partition("=")
+        if not equals:
+            raise UserError(f"--set {setting}: write KEY=VALUE, as in --set epochs=3")
+        overrides[key.strip()] = parse_yaml(value, f"--set {key}")
+    corpora: dict[str, str | None] = {}
+    for item in data or []:
+        name, _, path = item.partition("=")
+        if name in corpora:
+            raise UserError(f"--data {name} is given twice. For two such corpora, name each in a config.")
+        corpora[name] = path or None
+
+    from lubench import api
+
+    api.run(
+        config,
+        out=out,
+        data=corpora,
+        methods=methods,
+        seeds=seeds,
+        settings=overrides,
+        plugins=plugins or [],
+        device=device,
+    )
+
+
+@app.command("list")
+def list_all(plugins: Plugins = None) -> None:
+    """Show the methods, corpora and shipped configs."""
+    import inspect
+
+    from tabulate import tabulate
+
+    from lubench.config import read_config, shipped_configs
+    from lubench.registry import load_registry
+
+    registry, _ = load_registry(plugins or [])
+    sections = {
+        "Methods": {name: cls.__doc__ or "" for name, cls in registry.methods.items()},
+        "Corpora": {name: cls.__doc__ or "" for name, cls in registry.corpora.items()},
+        "Configs": {name: read_config(path).description for name, path in shipped_configs().items()},
+    }
+    for title, texts in sections.items():
+        rows = [(name, inspect.cleandoc(text).partition("\n")[0]) for name, text in texts.items()]
+        print(tabulate(rows, [title, ""], disable_numparse=True), end="\n\n")
+    for problem in registry.problems:
+        print(f"Warning: {problem}", file=sys.stderr)
+
+
+@app.command()
+def speed(
+    device: Device = "auto",
+    steps: Annotated[int, typer.Option(metavar="N", help="Timed steps, after a warm-up.", min=1)] = 5,
+) -> None:
+    """Time one t-lu training step at the paper's sizes, beside a plain implementation."""
+    from lubench.speed.measure import compare
+
+    print(compare(device, steps))
+
+
+def main() -> None:
+    """Run the command. A user's mistake exits with 2, and a failed run with 1."""
+    try:
+        app(prog_name="lubench")
+    except (UserError, RunsFailed, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UserError) else 1)

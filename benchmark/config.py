@@ -1,0 +1,111 @@
+"""Reading and checking a YAML config."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from importlib import resources
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_type_hints
+
+import yaml
+from pydantic import BeforeValidator, ConfigDict, TypeAdapter, ValidationError
+
+from lubench.errors import UserError, unknown
+from lubench.files import read_text
+from lubench.settings import Bounds, Count
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _as_entries(value: Any) -> Any:
+    """Allow a list of names, and a name without settings, in place of a mapping to settings."""
+    value = _as_list(value)
+    if isinstance(value, list):
+        value = {k: v for item in value for k, v in (item if isinstance(item, dict) else {str(item): {}}).items()}
+    return {key: {} if v is None else v for key, v in value.items()} if isinstance(value, dict) else value
+
+
+Entries = Annotated[dict[str, dict[str, Any]], BeforeValidator(_as_entries)]
+
+
+@dataclass
+class Config:
+    """The keys of a config file. docs/configs.md describes them."""
+
+    description: str = ""
+    corpora: Entries = field(default_factory=dict)
+    methods: Entries = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+    seeds: Annotated[int, Bounds(ge=1, le=1000)] = 3
+    report: Annotated[list[Literal["dev", "test"]], BeforeValidator(_as_list)] = field(default_factory=list)
+    median_filter: Annotated[float, Bounds(ge=0, le=60)] = 2.0
+    threads: Count | None = None
+    plugins: Annotated[list[str], BeforeValidator(_as_list)] = field(default_factory=list)
+
+
+CONFIG_TYPES = get_type_hints(Config, include_extras=True)
+
+
+def shipped_configs() -> dict[str, Path]:
+    """The configs that come with lubench, by name."""
+    folder = Path(str(resources.files("lubench.configs")))
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def find_config(name: str | Path) -> Path:
+    """The file at `name`, or else the shipped config of that name."""
+    shipped = shipped_configs()
+    if Path(name).is_file():
+        return Path(name)
+    if str(name) not in shipped:
+        raise UserError(f"{name}: no such file, and {unknown('shipped config', str(name), shipped)}")
+    return shipped[str(name)]
+
+
+def read_config(path: Path) -> Config:
+    """Read and check the top level of a config file."""
+    content = parse_yaml(read_text(path), str(path))
+    if not isinstance(content, dict):
+        raise UserError(f"{path}: a config is a mapping, with keys such as `corpora` and `methods`")
+    given = {key: value for key, value in content.items() if value is not None or key not in CONFIG_TYPES}
+    return Config(**checked(given, CONFIG_TYPES, str(path), "key"))
+
+
+def parse_yaml(text: str, place: str) -> Any:
+    """Parse YAML, refusing a key that is given twice."""
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise UserError(f"{place}{line}: {error.problem}") from error
+    except (yaml.YAMLError, ValueError) as error:
+        raise UserError(f"{place}: {error}") from error
+
+
+def checked(values: Mapping[str, Any], types: Mapping[str, Any], place: str, kind: str = "setting") -> dict[str, Any]:
+    """`values` converted to their `types`. An unknown name or a wrong value is a `UserError` at `place`."""
+    rules = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True, coerce_numbers_to_str=True)
+    converted = {}
+    for name, value in values.items():
+        if name not in types:
+            raise UserError(f"{place}: {unknown(kind, name, types)}")
+        if isinstance(value, bool) and "bool" not in repr(types[name]) and types[name] is not Any:
+            raise UserError(f"{place}: {name} cannot be true or false")
+        try:
+            converted[name] = TypeAdapter(tuple[types[name]], config=rules).validate_python((value,))[0]  # type: ignore[valid-type]
+        except ValidationError as error:
+            first = error.errors()[0]
+            key = ".".join(map(str, (name, *first["loc"][1:])))
+            raise UserError(f"{place}: {key} is {first['input']!r}. {first['msg']}.") from error
+    return converted
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if (name := str(key.value)) in seen:
+                raise yaml.MarkedYAMLError(problem=f"the key {name!r} is given twice", problem_mark=key.start_mark)
+            seen.add(name)
+        return super().construct_mapping(node, deep)

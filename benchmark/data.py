@@ -1,0 +1,115 @@
+"""The data model: a corpus is recordings, and a recording keeps every rater's ratings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from lubench.audio import Speech
+from lubench.errors import UserError
+
+PARTITIONS = ("train", "dev", "test")
+
+
+class Ratings:
+    """One target's ratings of one recording.
+
+    `values` is [frames, raters] on the 25 Hz grid, or [raters] for a clip. A rating is absent where it
+    is NaN or `mask` is False. `raters` names the columns, if the corpus knows who rated.
+    """
+
+    def __init__(
+        self,
+        values: np.ndarray | Sequence[float],
+        mask: np.ndarray | None = None,
+        raters: Sequence[str] | None = None,
+    ) -> None:
+        array = np.atleast_2d(np.asarray(values, dtype=np.float32))
+        if array.ndim != 2 or (raters is not None and len(raters) != array.shape[1]):
+            raise UserError(f"ratings must be [frames, raters], one name per rater; got {array.shape}")
+        self.values = array if mask is None else np.where(mask, array, np.float32("nan"))
+        if np.isinf(self.values).any():
+            raise UserError("ratings must be finite, or NaN where absent")
+        self.raters = None if raters is None else tuple(raters)
+
+    @property
+    def mask(self) -> np.ndarray:
+        """[frames, raters], True where a rating is present."""
+        return ~np.isnan(self.values)
+
+
+@dataclass(frozen=True)
+class RaterModel:
+    """The truth behind generated ratings: each is an independent Gaussian. Both [frames, targets, raters]."""
+
+    loc: np.ndarray
+    scale: np.ndarray
+
+
+@dataclass(frozen=True)
+class Recording:
+    """One stretch of audio with its ratings by target. A target may be missing."""
+
+    id: str
+    speaker: str
+    partition: str
+    speech: Speech
+    ratings: dict[str, Ratings]
+    truth: RaterModel | None = None
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """What an adapter returns. Construction refuses a corpus that leaks between partitions.
+
+    `left_out` counts what the adapter dropped, by reason. `notes` are printed under every table.
+    `scale` is the lowest and highest rating.
+    """
+
+    recordings: list[Recording]
+    per_clip: bool
+    left_out: dict[str, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    scale: tuple[float, float] = (-1.0, 1.0)
+
+    def __post_init__(self) -> None:
+        ids: set[str] = set()
+        by_speaker: dict[str, Recording] = {}
+        by_audio: dict[Speech, Recording] = {}
+        for recording in self.recordings:
+            self._check(recording)
+            if recording.id in ids:
+                raise UserError(f"two recordings have the id {recording.id!r}")
+            ids.add(recording.id)
+            for what, first in (
+                (f"speaker {recording.speaker!r}", by_speaker.setdefault(recording.speaker, recording)),
+                ("the same audio", by_audio.setdefault(recording.speech, recording)),
+            ):
+                if first.partition != recording.partition:
+                    raise UserError(
+                        f"{what} is in two partitions: {first.partition} ({first.id}) and "
+                        f"{recording.partition} ({recording.id}). That would flatter the scores; keep it in one."
+                    )
+
+    def _check(self, recording: Recording) -> None:
+        if recording.partition not in PARTITIONS:
+            raise UserError(f"{recording.id}: partition {recording.partition!r} is not one of {PARTITIONS}")
+        for target, ratings in recording.ratings.items():
+            if len(ratings.values) != self.rows(recording):
+                raise UserError(
+                    f"{recording.id}: {target} has {len(ratings.values)} rows of ratings, and needs "
+                    f"{self.rows(recording)} (one per {'clip' if self.per_clip else '40 ms frame'})"
+                )
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """The rated dimensions, in order of first appearance."""
+        return tuple(dict.fromkeys(target for recording in self.recordings for target in recording.ratings))
+
+    def partition(self, name: str) -> list[Recording]:
+        """A partition's recordings, sorted by id so that the order of a user's rows changes nothing."""
+        return sorted((r for r in self.recordings if r.partition == name), key=lambda r: r.id)
+
+    def rows(self, recording: Recording) -> int:
+        """How many rows of ratings and predictions a recording has."""
+        return 1 if self.per_clip else recording.speech.frames

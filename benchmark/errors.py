@@ -1,0 +1,29 @@
+"""The exceptions that users meet."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+
+class UserError(Exception):
+    """A mistake in the input. The message names the file, the place and the cause."""
+
+
+class Declined(Exception):
+    """A method cannot be trained on a corpus. The table says why, and the other runs go on."""
+
+
+class RunsFailed(Exception):
+    """Raised after all other work is done and stored. `scores` holds the scores of the finished runs."""
+
+    def __init__(self, message: str, scores: Any = None) -> None:
+        super().__init__(message)
+        self.scores = scores
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> str:
+    """Say that `name` is not a known `kind`, with the nearest match or else the choices."""
+    known = sorted(set(known))
+    near = get_close_matches(str(name).lower(), known, n=1)
+    hint = f"Did you mean {near[0]!r}?" if near else f"Choose from: {', '.join(known) or '(none)'}."
+    return f"unknown {kind} {name!r}. {hint}"

@@ -1,0 +1,96 @@
+"""Carrying out one run: train it or restore it, and store the predictions that are missing."""
+
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+import pandas as pd
+
+from lubench import training
+from lubench.errors import Declined
+from lubench.hardware import PRECISION, using_threads, versions
+from lubench.method import Method
+from lubench.plan import Run
+from lubench.store import Store
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a run ended, and why if it did not finish."""
+
+    status: Literal["finished", "declined", "failed"]
+    reason: str = ""
+
+
+def is_finished(run: Run, store: Store) -> bool:
+    """Whether the run's record and all its predictions are stored."""
+    return all(map(store.has, [f"{run.folder}/run.json", *map(run.predictions, run.corpus.reported)]))
+
+
+def execute(run: Run, store: Store, threads: int, progress: Callable[[int, int], None]) -> Outcome:
+    """Do what is missing of a run. An error is stored and returned, not raised."""
+    failure = f"{run.folder}/failure.json"
+    try:
+        if not is_finished(run, store):
+            with using_threads(threads):
+                method = _restore(run, store) or _train(run, store, threads, progress)
+                for name, partition in run.corpus.reported.items():
+                    if not store.has(run.predictions(name)):
+                        prediction = training.predict(method, partition, run.median_frames)
+                        store.write_arrays(run.predictions(name), prediction.arrays(), rows=partition.rows)
+    except Declined as error:
+        return Outcome("declined", str(error))
+    except (Exception, SystemExit) as error:
+        reason = f"{type(error).__name__}: {error}"
+        store.write_json(failure, {"run": str(run), "reason": reason, "traceback": traceback.format_exc()})
+        return Outcome("failed", reason)
+    store.remove(failure)
+    return Outcome("finished")
+
+
+def _restore(run: Run, store: Store) -> Method | None:
+    weights = f"{run.folder}/weights.safetensors"
+    if not (store.has(f"{run.folder}/run.json") and store.has(weights)):
+        return None
+    method = run.method()
+    method.restore(store.read_arrays(weights)[0])
+    return method
+
+
+def _train(run: Run, store: Store, threads: int, progress: Callable[[int, int], None]) -> Method:
+    method, train = run.method(), run.corpus.train
+    for target, most in zip(train.targets, train.labels.count.max(axis=0), strict=True):
+        if most < method.min_raters:
+            raise Declined(f"it needs {method.min_raters} raters, and {target} has at most {most:.0f}")
+    settings = run.method().settings()
+    start = time.perf_counter()
+    curves = training.fit(method, train, run.corpus.monitor, progress)
+    seconds = time.perf_counter() - start
+
+    # Predictions of an earlier fit must not stand beside this one's.
+    for old in (store.root / run.folder).glob("predictions/*"):
+        old.unlink()
+    if (state := method.state()) is not None:
+        store.write_arrays(f"{run.folder}/weights.safetensors", state)
+    if curves:
+        store.write_csv(f"{run.folder}/curves.csv", pd.DataFrame(curves))
+    record = {
+        "key": run.key,
+        "method": method.name,
+        "settings": settings,
+        "setup": asdict(run.setup),
+        "corpus": {
+            "adapter": run.corpus.adapter.name,
+            "settings": run.corpus.adapter.settings() | {"spread_floor": run.corpus.floor},
+            "training_data": train.key,
+        },
+        "precision": PRECISION,
+        "threads": threads,
+        "training_seconds": round(seconds, 2),
+        "weights": state is not None,
+        "versions": versions(),
+    }
+    store.write_json(f"{run.folder}/run.json", record)
+    return method

@@ -1,0 +1,80 @@
+"""Frame-level features, cached on disk by the audio's content."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from lubench.audio import FRAME_SAMPLES, Speech
+from lubench.files import cache_folder, digest, slug, write_atomically
+from lubench.fingerprint import fingerprint
+from lubench.settings import Configurable
+
+
+class Feature(Configurable, ABC):
+    """`width` numbers for every 40 ms frame. Subclasses write `compute`; methods call the object."""
+
+    width: ClassVar[int]
+
+    @abstractmethod
+    def compute(self, speech: Speech) -> np.ndarray:
+        """Return [speech.frames, width]. It may be called from several threads at once."""
+
+    def version(self) -> str:
+        """Whatever else decides the values, such as a library's version."""
+        return ""
+
+    @cached_property
+    def key(self) -> str:
+        """A hash of the settings, the source and `version`."""
+        source = fingerprint(type(self), harness=False)
+        return digest(type(self).__name__, self.settings(), self.version(), source)
+
+    def __call__(self, speech: Speech, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """The frames from `start` to `stop`, as float32 [frames, width]."""
+        self.prepare(speech)
+        stop = speech.frames if stop is None else min(stop, speech.frames)
+        count, offset = (stop - start) * self.width, 4 * start * self.width
+        return np.fromfile(self._path(speech), np.float32, count=count, offset=offset).reshape(-1, self.width)
+
+    def is_ready(self, speech: Speech) -> bool:
+        """Whether the cache holds all of this recording's frames."""
+        path = self._path(speech)
+        return path.exists() and path.stat().st_size == 4 * speech.frames * self.width
+
+    def prepare(self, speech: Speech) -> None:
+        """Compute and cache the recording's frames, unless they are there."""
+        if self.is_ready(speech):
+            return
+        values = np.asarray(self.compute(speech), dtype=np.float32)
+        if values.shape != (speech.frames, self.width) or not np.isfinite(values).all():
+            raise ValueError(
+                f"{type(self).__name__}.compute must return finite values shaped "
+                f"{(speech.frames, self.width)}; it returned {values.shape}"
+            )
+        write_atomically(self._path(speech), values.tobytes())
+
+    def _path(self, speech: Speech) -> Path:
+        return cache_folder() / f"features/{slug(type(self).__name__)}-{self.key}/{speech.key}.f32"
+
+    def _store(self, settings: dict[str, object]) -> None:
+        super()._store(settings)
+        vars(self).pop("key", None)
+
+
+class Samples(Feature):
+    """The waveform itself, one row of 640 samples per frame. Zeros complete the last frame."""
+
+    width = FRAME_SAMPLES
+
+    def compute(self, speech: Speech) -> np.ndarray:
+        return self(speech)
+
+    def is_ready(self, speech: Speech) -> bool:
+        return True
+
+    def __call__(self, speech: Speech, start: int = 0, stop: int | None = None) -> np.ndarray:
+        samples = speech.samples(start * FRAME_SAMPLES, None if stop is None else stop * FRAME_SAMPLES)
+        return np.append(samples, np.zeros(-len(samples) % FRAME_SAMPLES, np.float32)).reshape(-1, self.width)

@@ -1,0 +1,60 @@
+"""Hashing, reading text, atomic writes and the location of the cache."""
+
+import hashlib
+import json
+import os
+import re
+import uuid
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lubench.errors import UserError
+
+
+def digest(*items: Any) -> str:
+    """A stable hash of arrays and JSON values."""
+    hashed = hashlib.sha256()
+    for item in items:
+        if isinstance(item, np.ndarray):
+            hashed.update(f"{item.dtype}{item.shape}".encode())
+            hashed.update(np.ascontiguousarray(item).data)
+        else:
+            hashed.update(json.dumps(item, sort_keys=True, default=str).encode() + b"\0")
+    return hashed.hexdigest()[:32]
+
+
+def read_text(path: Path) -> str:
+    """The content of a UTF-8 file."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path}: not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}") from error
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    """Write `path` so that a reader finds all of the old content or all of the new."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        temporary.write_bytes(content.encode() if isinstance(content, str) else content)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def slug(name: str) -> str:
+    """`name` made safe as one component of a path."""
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", name)[:60]
+
+
+def cache_folder() -> Path:
+    """Where decoded audio and features are kept: `LUBENCH_CACHE`, or the user's cache folder."""
+    if folder := os.environ.get("LUBENCH_CACHE"):
+        return Path(folder)
+    import platformdirs
+
+    return platformdirs.user_cache_path("lubench")

@@ -1,0 +1,114 @@
+"""The contract between the harness and a method."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from lubench.audio import Speech
+from lubench.features import Feature
+from lubench.labels import Labels
+from lubench.prediction import Prediction
+from lubench.settings import Configurable
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a method knows of its run. `scale` is the lowest and highest rating."""
+
+    targets: tuple[str, ...]
+    per_clip: bool
+    scale: tuple[float, float] = (-1.0, 1.0)
+    spread_floor: float = 0.01
+    seed: int = 0
+    device: str = "cpu"
+
+
+@dataclass(frozen=True)
+class Example:
+    """One training recording. `speaker` is a number that serves only to group recordings."""
+
+    speech: Speech
+    speaker: int
+    labels: Labels
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """The training partition, and nothing else.
+
+    A method with epochs calls `end_epoch(epoch, epochs, loss=...)` after each, for the progress bar and the
+    curves. The harness may then call `predict` on held-out audio; the method learns nothing from that.
+    """
+
+    examples: list[Example]
+    end_epoch: Callable[..., None] = lambda epoch, epochs, **values: None
+
+    @cached_property
+    def labels(self) -> Labels:
+        """All examples' rows, in order."""
+        return Labels.join([example.labels for example in self.examples])
+
+
+class Method(Configurable, ABC):
+    """Subclass this, give it a `name`, and write `fit` and `predict`.
+
+    Annotated class attributes are the hyperparameters. Python's, NumPy's and torch's global generators are
+    seeded before `fit`, and again for each recording that is predicted.
+    """
+
+    name: ClassVar[str]
+    #: An anchor is shown and can be compared, but stays out of the marks.
+    anchor: ClassVar[bool] = False
+    #: A corpus is declined if some target has no training row with this many raters.
+    min_raters: ClassVar[int] = 1
+    #: What `inputs` returns. The harness extracts it ahead of training, on all cores.
+    feature: Feature | None = None
+    #: Set by the harness before `fit` or `restore`.
+    setup: Setup
+
+    @abstractmethod
+    def fit(self, train: TrainingSet) -> None:
+        """Learn from the training partition. Raise `Declined` for a corpus that the method cannot use."""
+
+    @abstractmethod
+    def predict(self, speech: Speech) -> Prediction:
+        """Predict `self.rows(speech)` rows for one recording."""
+
+    def rows(self, speech: Speech) -> int:
+        """One row per frame, or one in all where clips are rated."""
+        return 1 if self.setup.per_clip else speech.frames
+
+    def inputs(self, speech: Speech) -> np.ndarray:
+        """`self.feature` as [rows, width]: averaged over the frames where clips are rated."""
+        if self.feature is None:
+            raise TypeError(f"{type(self).__name__} needs a class attribute such as `feature = Egemaps()`")
+        frames = self.feature(speech)
+        return frames.mean(axis=0, keepdims=True) if self.setup.per_clip else frames
+
+    def table(self, train: TrainingSet) -> tuple[np.ndarray, Labels]:
+        """Inputs and labels of the training rows that have `min_raters` raters for every target."""
+        rated = (train.labels.count >= self.min_raters).all(axis=1)
+        inputs = np.concatenate([self.inputs(example.speech) for example in train.examples])
+        return inputs[rated], train.labels[rated]
+
+    def state(self) -> dict[str, np.ndarray] | None:
+        """The weights to store: by default, the attributes that `fit` set.
+
+        If one of them is not a numeric array, no weights are stored, and new audio means a new `fit`.
+        """
+        given = {*self.settings(), "setup"}
+        fitted: dict[str, Any] = {
+            name: value
+            for name, value in vars(self).items()
+            if name not in given and not isinstance(value, Configurable)
+        }
+        numeric = all(isinstance(v, np.ndarray) and v.dtype.kind in "biuf" for v in fitted.values())
+        return fitted if fitted and numeric else None
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        """Become the fitted method that returned `state`."""
+        vars(self).update(state)

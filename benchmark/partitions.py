@@ -1,0 +1,102 @@
+"""A corpus's partitions, with their labels prepared for training and scoring."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from lubench.data import Corpus, Recording
+from lubench.errors import UserError
+from lubench.files import digest
+from lubench.labels import Labels
+from lubench.method import Example
+
+
+@dataclass(frozen=True)
+class Partition:
+    """Recordings and their labels, whose rows follow the recordings' order."""
+
+    recordings: list[Recording]
+    targets: tuple[str, ...]
+    rows: list[int]
+    labels: Labels
+
+    @classmethod
+    def prepare(cls, corpus: Corpus, recordings: list[Recording], floor: float, weighted: bool) -> "Partition":
+        """Label `recordings`, with the evaluator-weighted mean if `weighted`."""
+        targets, rows = corpus.targets, [corpus.rows(recording) for recording in recordings]
+        width = max((r.values.shape[1] for each in recordings for r in each.ratings.values()), default=1)
+        ratings = np.full((sum(rows), len(targets), width), np.nan, np.float32)
+        # Ratings in one group share a weight: a rater's trace, or all the clips that a rater rated.
+        groups = np.zeros(ratings.shape if weighted else 0, np.int64)
+        numbers: dict[object, int] = {}
+        for recording, span in zip(recordings, _spans(rows), strict=True):
+            for target, given in recording.ratings.items():
+                place = span, targets.index(target), slice(given.values.shape[1])
+                ratings[place] = given.values
+                if not weighted:
+                    continue
+                if corpus.per_clip and given.raters is None:
+                    raise UserError("the evaluator-weighted mean of clip ratings needs the raters' ids")
+                scope = target, None if corpus.per_clip else recording.id
+                raters = given.raters or range(given.values.shape[1])
+                groups[place] = [numbers.setdefault((scope, rater), len(numbers)) for rater in raters]
+        weights = _evaluator_weights(ratings, groups) if weighted else None
+        return cls(recordings, targets, rows, Labels.from_ratings(ratings, floor, weights))
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Each recording's rows."""
+        return _spans(self.rows)
+
+    @cached_property
+    def audio_key(self) -> str:
+        """A hash of the audio, in order."""
+        return digest([recording.speech.key for recording in self.recordings], self.rows)
+
+    @cached_property
+    def key(self) -> str:
+        """A hash of the audio, the labels and which recordings share a speaker."""
+        return digest(self.audio_key, self.targets, self._speakers(), *vars(self.labels).values())
+
+    def examples(self) -> list[Example]:
+        """What a method may see: no ids, no file names, and its own copy of the labels."""
+        return [
+            Example(recording.speech, speaker, self.labels[span].map(np.copy))
+            for recording, speaker, span in zip(self.recordings, self._speakers(), self.spans, strict=True)
+        ]
+
+    def sample(self, frames: int) -> "Partition":
+        """A fixed, scattered choice of whole recordings that hold about `frames` frames."""
+        order = sorted(range(len(self.recordings)), key=lambda i: self.recordings[i].speech.key)
+        before = accumulate((self.recordings[i].speech.frames for i in order), initial=0)
+        chosen = [i for i, total in zip(order, before, strict=False) if total < frames]
+        labels = Labels.join([self.labels[self.spans[i]] for i in chosen])
+        return Partition([self.recordings[i] for i in chosen], self.targets, [self.rows[i] for i in chosen], labels)
+
+    def _speakers(self) -> list[int]:
+        numbers: dict[str, int] = {}
+        return [numbers.setdefault(recording.speaker, len(numbers)) for recording in self.recordings]
+
+
+def _spans(rows: list[int]) -> list[slice]:
+    return [slice(start, stop) for start, stop in pairwise(accumulate(rows, initial=0))]
+
+
+def _evaluator_weights(ratings: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Each group's correlation with the mean of the other raters; 0 if that is negative or undefined."""
+    present = ~np.isnan(ratings)
+    count = present.sum(-1, keepdims=True)
+    others = (np.nansum(ratings, -1, np.float64, keepdims=True) - ratings) / (count - 1).clip(min=1)
+    paired = present & (count > 1)
+    group = groups[paired]
+
+    def average(values: np.ndarray) -> np.ndarray:
+        size = groups.max() + 1
+        return np.bincount(group, values, size) / np.bincount(group, minlength=size).clip(min=1)
+
+    x, y = (values - average(values)[group] for values in (ratings[paired], others[paired]))
+    norm = np.sqrt(average(x * x) * average(y * y))
+    correlation = np.divide(average(x * y), norm, out=np.zeros_like(norm), where=norm > 1e-12)
+    return correlation.clip(min=0)[groups]

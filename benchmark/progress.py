@@ -1,0 +1,80 @@
+"""Progress and time remaining, on standard error: a bar in a terminal, and plain lines in a log."""
+
+import time
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from statistics import fmean
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+_LOG_SECONDS = 60
+
+
+class Display:
+    """Shows what is being done. With `quiet`, nothing."""
+
+    def __init__(self, quiet: bool) -> None:
+        self.console = Console(stderr=True, quiet=quiet, highlight=False, markup=False, emoji=False, soft_wrap=True)
+        self._bar: Progress | None = None
+        self._said = time.monotonic()
+
+    def say(self, text: str) -> None:
+        """Print a line that stays."""
+        self._said = time.monotonic()
+        self.console.print(text)
+
+    @contextmanager
+    def bar(self) -> Iterator[None]:
+        """While this is open, `show` moves a bar."""
+        columns = BarColumn(20), TextColumn("{task.description}", markup=False)
+        self._bar = Progress(*columns, console=self.console, transient=True, disable=not self.console.is_terminal)
+        with self._bar:
+            self._task = self._bar.add_task("", total=1)
+            yield
+
+    def show(self, text: str, done: float) -> None:
+        """Move the bar to the share `done`. A log gets a line now and then."""
+        if self._bar is not None and self.console.is_terminal:
+            self._bar.update(self._task, description=text, completed=done)
+        elif time.monotonic() - self._said > _LOG_SECONDS:
+            self.say(text)
+
+    def count(self, text: str, items: Iterable[object], total: int) -> None:
+        """Go through `total` items that take about equally long."""
+        start = time.monotonic()
+        with self.bar():
+            for done, _ in enumerate(items, start=1):
+                left = (time.monotonic() - start) / done * (total - done)
+                self.show(f"{text}: {done:,} of {total:,}, {clock(left)} left", done / total)
+
+
+class Estimate:
+    """The time that a queue of jobs has left. Jobs of one kind take alike; an unseen kind takes the average."""
+
+    def __init__(self, kinds: Sequence[Hashable]) -> None:
+        self.waiting = list(kinds)
+        self.seconds: dict[Hashable, list[float]] = defaultdict(list)
+
+    def finish(self, seconds: float | None) -> None:
+        """The first job is over. Give None if its time says nothing of the others'."""
+        kind = self.waiting.pop(0)
+        if seconds is not None:
+            self.seconds[kind].append(seconds)
+
+    def left(self, elapsed: float = 0, share: float = 0) -> float | None:
+        """Seconds left, when the first job has done `share` of its work in `elapsed` seconds."""
+        typical = {kind: fmean(seconds) for kind, seconds in self.seconds.items()}
+        if share and self.waiting:
+            typical.setdefault(self.waiting[0], elapsed / share)
+        if not typical:
+            return None
+        average = fmean(typical.values())
+        return max(sum(typical.get(kind, average) for kind in self.waiting) - elapsed, 0)
+
+
+def clock(seconds: float) -> str:
+    """`seconds` as h:mm:ss."""
+    return str(timedelta(seconds=round(seconds)))

@@ -1,0 +1,106 @@
+"""Finding methods and corpora. Built-in ones come in by the same door as a user's."""
+
+import importlib
+import importlib.util
+import inspect
+import pkgutil
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NoReturn
+
+from lubench.adapter import Adapter
+from lubench.errors import UserError, unknown
+from lubench.files import digest
+from lubench.method import Method
+
+ENTRY_POINTS = "lubench.plugins"
+
+
+class Registry:
+    """Every subclass of `Method` or `Adapter` that has a `name` of its own.
+
+    They come from the package's `methods` and `datasets` folders and from entry points. One of those that
+    cannot load is listed in `problems`, and the rest go on.
+    """
+
+    def __init__(self) -> None:
+        self.methods: dict[str, type[Method]] = {}
+        self.corpora: dict[str, type[Adapter]] = {}
+        self.problems: list[str] = []
+        importlib.invalidate_caches()
+        loaders: dict[str, Callable[[], Any]] = {
+            found.name: partial(importlib.import_module, found.name)
+            for package in ("lubench.methods", "lubench.datasets")
+            for found in pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}.")
+        }
+        loaders |= {point.value: point.load for point in entry_points(group=ENTRY_POINTS)}
+        for origin, load in loaders.items():
+            try:
+                self.add(load())
+            except Exception as error:
+                self.problems.append(f"{origin} cannot be loaded: {type(error).__name__}: {error}")
+
+    def add(self, source: ModuleType | type) -> list[type]:
+        """Register a class, or those that a module defines, and return them."""
+        if isinstance(source, ModuleType):
+            members = dict.fromkeys(cls for cls in vars(source).values() if isinstance(cls, type))
+            own = [cls for cls in members if f"{cls.__module__}.".startswith(f"{source.__name__}.")]
+            return [self.add(cls)[0] for cls in own if issubclass(cls, Method | Adapter) and "name" in vars(cls)]
+        name = vars(source).get("name")
+        if not issubclass(source, Method | Adapter) or not isinstance(name, str) or not name.strip():
+            raise UserError(f"{source.__name__} must subclass Method or Adapter, and set its own `name`")
+        if inspect.isabstract(source):
+            raise UserError(f"{source.__name__} must define {' and '.join(sorted(source.__abstractmethods__))}")
+        source.setting_types()
+        table: dict[str, Any] = self.methods if issubclass(source, Method) else self.corpora
+        if table.setdefault(name, source) is not source:
+            raise UserError(f"{source.__name__} has the name {name!r}, which {table[name].__name__} has taken")
+        return [source]
+
+    def add_file(self, path: Path) -> list[type]:
+        """Run a plugin file, and register what it defines. It may import the files beside it."""
+        if not path.is_file() or path.suffix != ".py":
+            raise UserError(f"{path}: no such Python file")
+        path = path.resolve()
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))
+        spec = importlib.util.spec_from_file_location(f"lubench_plugin_{digest(str(path))}", path)
+        assert spec is not None
+        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        try:
+            # From the source, because cached bytecode can miss an edit made within the same second.
+            exec(compile(path.read_bytes(), path, "exec"), vars(module))
+            found = self.add(module)
+        except Exception as error:
+            lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
+            place = f"{path}, line {lines[-1]}" if lines else path
+            kind = "" if isinstance(error, UserError) else f"{type(error).__name__}: "
+            raise UserError(f"{place}: {kind}{error}") from error
+        if not found:
+            raise UserError(f"{path}: defines no subclass of Method or Adapter that sets its own `name`")
+        return found
+
+    def method(self, name: str, place: str) -> type[Method]:
+        """The method called `name`. `place` says where the user wrote it."""
+        return self.methods.get(name) or self.refuse("method", name, self.methods, place)
+
+    def adapter(self, name: str, place: str) -> type[Adapter]:
+        """The corpus adapter called `name`. `place` says where the user wrote it."""
+        return self.corpora.get(name) or self.refuse("corpus", name, self.corpora, place)
+
+    def refuse(self, kind: str, name: str, known: Iterable[str], place: str) -> NoReturn:
+        """Report an unknown name, with the plugins that failed to load, since it may be in one of them."""
+        raise UserError(" ".join([f"{place}: {unknown(kind, name, known)}", *self.problems]))
+
+
+def load_registry(plugins: Sequence[str | Path], others: Sequence[Path] = ()) -> tuple[Registry, list[type]]:
+    """A registry with the files `plugins` and `others` added, and the classes that `plugins` define."""
+    registry = Registry()
+    paths = {Path(file).resolve(): Path(file) for file in (*plugins, *others)}
+    found = {resolved: registry.add_file(path) for resolved, path in paths.items()}
+    return registry, [cls for file in plugins for cls in found[Path(file).resolve()]]

@@ -1,0 +1,85 @@
+"""Typed settings, declared as annotated class attributes."""
+
+import copy
+from functools import cache
+from typing import Annotated, Any, ClassVar, get_origin, get_type_hints
+
+from lubench.errors import UserError, unknown
+
+
+class Bounds:
+    """Limits on an `Annotated` type (`ge`, `gt`, `lt`, ...), which need no pydantic until validated."""
+
+    def __init__(self, **limits: float) -> None:
+        self.limits = limits
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        return {**handler(source), **self.limits}
+
+
+Count = Annotated[int, Bounds(ge=1)]
+Positive = Annotated[float, Bounds(gt=0)]
+NonNegative = Annotated[float, Bounds(ge=0)]
+Probability = Annotated[float, Bounds(ge=0, lt=1)]
+
+
+class Configurable:
+    """An object whose annotated class attributes are its settings. The constructor only stores them.
+
+    A class attribute that is itself a Configurable is a *part*: its settings count as the owner's.
+    """
+
+    def __init__(self, **settings: Any) -> None:
+        known = self.setting_types()
+        for name in settings:
+            if name not in known:
+                raise UserError(f"{type(self).__name__}: {unknown('setting', name, known)}")
+        self._store(settings)
+
+    @classmethod
+    def setting_types(cls) -> dict[str, Any]:
+        """The type of every setting, the parts' included."""
+        types = dict(_own_types(cls))
+        for part in _parts(cls).values():
+            inner = part.setting_types()
+            if clash := sorted(inner.keys() & types.keys()):
+                raise UserError(
+                    f"{cls.__name__} and its {type(part).__name__} both declare the setting {clash[0]!r}. "
+                    f"Rename one, or write {type(part).__name__}({clash[0]}=...) to change its default."
+                )
+            types |= inner
+        return types
+
+    def settings(self) -> dict[str, Any]:
+        """The value of every setting, the parts' included."""
+        values = {name: getattr(self, name) for name in _own_types(type(self))}
+        for name in _parts(type(self)):
+            values |= getattr(self, name).settings()
+        return values
+
+    def _store(self, settings: dict[str, Any]) -> None:
+        for name in _own_types(type(self)):
+            # A copy, so that no run can change the default that the next one gets.
+            setattr(self, name, copy.deepcopy(settings[name] if name in settings else getattr(self, name)))
+        for name in _parts(type(self)):
+            part = copy.copy(getattr(self, name))
+            part._store(settings)
+            setattr(self, name, part)
+
+
+@cache
+def _parts(cls: type) -> dict[str, Configurable]:
+    return {name: part for name in dir(cls) if isinstance(part := getattr(cls, name, None), Configurable)}
+
+
+@cache
+def _own_types(cls: type) -> dict[str, Any]:
+    """Annotated attributes that have a default. One without a default is state, not a setting."""
+    return {
+        name: hint
+        for name, hint in get_type_hints(cls, include_extras=True).items()
+        if hasattr(cls, name)
+        and get_origin(hint) is not ClassVar
+        and name not in ("name", "feature", *_parts(cls))
+        and not name.startswith("_")
+    }

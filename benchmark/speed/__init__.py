@@ -1,0 +1,1 @@
+"""`lubench speed`: the training step, timed beside a plain implementation."""

@@ -1,0 +1,97 @@
+"""The files of an output folder. docs/results.md describes the format."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from safetensors import safe_open
+from safetensors.numpy import save
+
+from lubench.errors import UserError
+from lubench.files import digest, slug, write_atomically
+from lubench.labels import Labels
+from lubench.partitions import Partition
+from lubench.prediction import Prediction
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Truth:
+    """A stored partition: its labels, and for each recording its id, speaker and number of rows."""
+
+    labels: Labels
+    targets: tuple[str, ...]
+    ids: list[str]
+    speakers: list[str]
+    rows: list[int]
+
+
+@dataclass(frozen=True)
+class Store:
+    """Reads and writes the files under `root`. Names are relative to it, and every write is atomic."""
+
+    root: Path
+
+    def has(self, name: str) -> bool:
+        return (self.root / name).is_file()
+
+    def remove(self, name: str) -> None:
+        (self.root / name).unlink(missing_ok=True)
+
+    def write_json(self, name: str, content: dict[str, Any]) -> None:
+        text = json.dumps({"format": FORMAT} | content, indent=2, default=str, ensure_ascii=False)
+        write_atomically(self.root / name, text + "\n")
+
+    def read_json(self, name: str) -> dict[str, Any]:
+        content: dict[str, Any] = json.loads((self.root / name).read_bytes())
+        self._check_format(name, content)
+        return content
+
+    def write_csv(self, name: str, table: pd.DataFrame) -> None:
+        """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+        texts = [column for column in table if not pd.api.types.is_numeric_dtype(table[column])]
+        safe = table.assign(**{c: table[c].astype(str).str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True) for c in texts})
+        write_atomically(self.root / name, safe.to_csv(index=False, lineterminator="\n"))
+
+    def write_arrays(self, name: str, arrays: dict[str, np.ndarray], **about: Any) -> None:
+        metadata = {"lubench": json.dumps({"format": FORMAT} | about)}
+        # safetensors writes an array's memory as it lies, whatever its strides.
+        contiguous = {key: np.asarray(array, order="C") for key, array in arrays.items()}
+        write_atomically(self.root / name, save(contiguous, metadata))
+
+    def read_arrays(self, name: str) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+        with safe_open(self.root / name, "numpy") as file:
+            about = json.loads(file.metadata()["lubench"])
+            self._check_format(name, about)
+            return {key: file.get_tensor(key) for key in file.keys()}, about  # noqa: SIM118
+
+    def read_prediction(self, name: str) -> Prediction:
+        return Prediction.from_arrays(self.read_arrays(name)[0])
+
+    def write_truth(self, title: str, partition: Partition) -> str:
+        """Store a partition's labels, and return the file's name."""
+        about = {
+            "targets": partition.targets,
+            "ids": [recording.id for recording in partition.recordings],
+            "speakers": [recording.speaker for recording in partition.recordings],
+            "rows": partition.rows,
+        }
+        name = f"labels/{slug(title)}-{digest(partition.key, about)[:16]}.safetensors"
+        if not self.has(name):
+            self.write_arrays(name, vars(partition.labels), **about)
+        return name
+
+    def read_truth(self, name: str) -> Truth:
+        arrays, about = self.read_arrays(name)
+        return Truth(Labels(**arrays), tuple(about["targets"]), about["ids"], about["speakers"], about["rows"])
+
+    def _check_format(self, name: str, content: dict[str, Any]) -> None:
+        if content.get("format") != FORMAT:
+            raise UserError(
+                f"{self.root / name}: has format {content.get('format')}, and this lubench reads {FORMAT}. "
+                "Upgrade lubench."
+            )

@@ -1,0 +1,1 @@
+"""One file per corpus adapter. The registry loads every file in this folder."""

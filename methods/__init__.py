@@ -1,0 +1,1 @@
+"""One file per method. The registry loads every file in this folder."""

@@ -1,0 +1,21 @@
+from torch import Tensor
+
+from lubench.labels import RATERS_FOR_SPREAD, Labels
+from lubench.methods.neural.front_ends import EgemapsFrontEnd
+from lubench.methods.neural.heads import MultiTaskHead, Output
+from lubench.methods.neural.method import NeuralMethod
+from lubench.methods.neural.terms import ccc_mean_loss, ccc_std_loss
+from lubench.settings import NonNegative
+
+
+class PerceptionUncertainty(NeuralMethod):
+    """Multi-task learning: the mean and the spread from eGeMAPS (after Han et al. 2017)."""
+
+    name = "mtl-pu"
+    min_raters = RATERS_FOR_SPREAD
+    front_end = EgemapsFrontEnd()
+    head = MultiTaskHead()
+    spread_weight: NonNegative = 1.0
+
+    def loss(self, output: Output, labels: Labels) -> Tensor:
+        return ccc_mean_loss(output, labels) + self.spread_weight * ccc_std_loss(output, labels)

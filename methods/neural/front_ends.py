@@ -1,0 +1,106 @@
+"""Front ends: from a recording's features to one vector per frame, ahead of the LSTM."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import ClassVar, Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from lubench.audio import FRAME_SAMPLES
+from lubench.egemaps import Egemaps
+from lubench.features import Feature, Samples
+from lubench.methods.neural.layers import ConvPool, dropout
+from lubench.settings import Configurable, Count
+
+
+class FrontEnd(Configurable, ABC):
+    """A feature, standardised on the training data, and the layers that encode it."""
+
+    feature: Feature
+    #: Whether each of the feature's columns has its own mean and deviation.
+    standardise_columns: ClassVar[bool] = True
+
+    @abstractmethod
+    def build(self, dropout: float) -> tuple[nn.Module, int]:
+        """A module, and its output's width.
+
+        The module maps [batch, frames, feature width] and the lengths [batch] to [batch, frames, width].
+        """
+
+
+class EgemapsFrontEnd(FrontEnd):
+    """openSMILE's 88 functionals, fed straight to the LSTM."""
+
+    feature = Egemaps()
+
+    def build(self, dropout: float) -> tuple[nn.Module, int]:
+        return _Unchanged(), self.feature.width
+
+
+class WaveformFrontEnd(FrontEnd):
+    """Three times convolution, ReLU, max-pool and dropout over the raw audio.
+
+    The `published` stack pools by 250, which does not divide a frame's 640 samples, so a feature's meaning
+    rotates from frame to frame. The `aligned` stack (Tzirakis 2018) gives one step per frame.
+    """
+
+    feature = Samples()
+    standardise_columns = False
+    stack: Literal["published", "aligned"] = "published"
+    filters: tuple[Count, Count, Count] | None = None
+    kernels: tuple[Count, Count, Count] = (8, 6, 6)
+
+    def build(self, dropout: float) -> tuple[nn.Module, int]:
+        filters, pools = {
+            "published": ((50, 125, 125), (10, 5, 5)),
+            "aligned": ((64, 128, 256), (10, 8, 8)),
+        }[self.stack]
+        stack = ConvStack(self.filters or filters, self.kernels, pools, dropout)
+        return stack, stack.width
+
+
+class ConvStack(nn.Module):
+    """Convolutions over whole sequences, with the time-major result cut back into frames."""
+
+    def __init__(
+        self, filters: tuple[int, ...], kernels: tuple[int, ...], pools: tuple[int, ...], dropout: float
+    ) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(map(ConvPool, (1, *filters), filters, kernels, pools))
+        self.rate = dropout
+        stride = math.prod(pools)
+        # The pooling grid meets a frame boundary once in this many frames.
+        self.period = stride // math.gcd(stride, FRAME_SAMPLES)
+        self.values = self.period * FRAME_SAMPLES // stride * filters[-1]
+        self.width = -(-self.values // self.period)
+
+    def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
+        # x [batch, frames, 640], lengths [batch] on the CPU -> [batch, frames, width]
+        frames = x.shape[1]
+        x = functional.pad(x, (0, 0, 0, -frames % self.period))
+        periods = -(-lengths // self.period)
+        needed = torch.arange(x.shape[1]) < self.period * periods[:, None]
+        if needed.all():
+            return self._encode(x)[:, :frames]
+        # Ragged batches are laid end to end, so that no work goes into padding. The few milliseconds at
+        # each end then see a neighbour in place of zeros.
+        index = needed.flatten().nonzero()[:, 0].to(x.device, non_blocking=True)
+        packed = self._encode(x.flatten(0, 1).index_select(0, index)[None])[0]
+        encoded = packed.new_zeros(needed.numel(), self.width).index_copy(0, index, packed)
+        return encoded.view(len(x), -1, self.width)[:, :frames]
+
+    def _encode(self, x: Tensor) -> Tensor:
+        batch, frames = x.shape[:2]
+        x = x.reshape(batch, -1, 1)
+        for layer in self.layers:
+            x = dropout(layer(x), self.rate, self.training)
+        # With some filter counts a period's values do not divide among its frames; zeros make up the rest.
+        x = functional.pad(x.reshape(batch, -1, self.values), (0, -self.values % self.period))
+        return x.view(batch, frames, self.width)
+
+
+class _Unchanged(nn.Module):
+    def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
+        return x

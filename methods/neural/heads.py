@@ -1,0 +1,61 @@
+"""Heads: from the LSTM's output to a mean and a spread."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from itertools import pairwise
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from lubench.settings import Configurable, Count
+
+#: Keeps a predicted spread away from 0, where the KL divergence is infinite.
+MIN_SPREAD = 1e-4
+
+
+@dataclass
+class Output:
+    """A head's result, [rows, targets]. `complexity` is the term that a Bayesian head adds to the loss."""
+
+    mean: Tensor
+    spread: Tensor | None = None
+    complexity: Tensor | float = 0.0
+
+
+class Head(Configurable, ABC):
+    """The layers after the LSTM. `head_sizes` are the widths of the hidden ones."""
+
+    head_sizes: tuple[Count, Count] = (512, 256)
+
+    @abstractmethod
+    def build(self, inputs: int, targets: int) -> nn.Module:
+        """A module that maps [rows, inputs] to an `Output`."""
+
+
+class PlainHead(Head):
+    """An MLP for the mean."""
+
+    def build(self, inputs: int, targets: int) -> nn.Module:
+        return _Mlp((inputs, *self.head_sizes), targets, with_spread=False)
+
+
+class MultiTaskHead(Head):
+    """An MLP for the mean and a positive spread."""
+
+    def build(self, inputs: int, targets: int) -> nn.Module:
+        return _Mlp((inputs, *self.head_sizes), targets, with_spread=True)
+
+
+class _Mlp(nn.Module):
+    def __init__(self, sizes: tuple[int, ...], targets: int, with_spread: bool) -> None:
+        super().__init__()
+        self.hidden = nn.Sequential(*(m for a, b in pairwise(sizes) for m in (nn.Linear(a, b), nn.PReLU(b))))
+        self.mean = nn.Linear(sizes[-1], targets)
+        self.spread = nn.Linear(sizes[-1], targets) if with_spread else None
+
+    def forward(self, x: Tensor) -> Output:
+        x = self.hidden(x)
+        if self.spread is None:
+            return Output(self.mean(x))
+        # The shift starts the spread near 0.2. From softplus(0) = 0.7, the CCC loss has almost no gradient.
+        return Output(self.mean(x), functional.softplus(self.spread(x) - 1.5) + MIN_SPREAD)

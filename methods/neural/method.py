@@ -1,0 +1,157 @@
+"""The base class of neural methods, with the one training loop."""
+
+import math
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Annotated, Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lubench.audio import Speech
+from lubench.features import Feature
+from lubench.labels import Labels
+from lubench.method import Method, TrainingSet
+from lubench.methods.neural.batches import Segment, cut, moments, stack
+from lubench.methods.neural.front_ends import FrontEnd
+from lubench.methods.neural.heads import Head, Output
+from lubench.methods.neural.network import Network
+from lubench.prediction import Prediction
+from lubench.settings import Bounds, Count, NonNegative, Positive, Probability
+
+
+class NeuralMethod(Method):
+    """A `front_end`, a `head` and a `loss`. The defaults are the paper's sizes and protocol."""
+
+    front_end: FrontEnd
+    head: Head
+
+    lstm_size: Count = 256
+    lstm_layers: Count = 2
+    bidirectional: bool = False
+    dropout: Probability = 0.5
+    epochs: Count = 100
+    learning_rate: Positive = 1e-4
+    schedule: Literal["constant", "cosine"] = "constant"
+    weight_decay: NonNegative = 0.0
+    batch_size: Count = 5
+    sequence_frames: Count = 300
+    batch_clips: Annotated[int, Bounds(ge=32)] = 32
+    complexity_per: Literal["batch", "training-set"] = "batch"
+
+    network: Network
+
+    @abstractmethod
+    def loss(self, output: Output, labels: Labels) -> Tensor:
+        """The scalar to minimise. `labels` holds tensors, for the same rows as `output`."""
+
+    @property
+    def feature(self) -> Feature:  # type: ignore[override]
+        return self.front_end.feature
+
+    def fit(self, train: TrainingSet) -> None:
+        self._build()
+        speeches = [example.speech for example in train.examples]
+        centre, deviation = moments(self.feature, speeches, self.front_end.standardise_columns)
+        self.network.centre.copy_(centre)
+        self.network.deviation.copy_(deviation)
+
+        items = self._items(train)
+        frames = sum(segment.stop - segment.start for segment, _ in items)
+        # Clips left over are spread among the batches, because a CCC over a few would be noise.
+        per_clip = self.setup.per_clip
+        steps = max(len(items) // self.batch_clips, 1) if per_clip else -(-len(items) // self.batch_size)
+        optimiser = torch.optim.AdamW(
+            self.network.parameters(), self.learning_rate, weight_decay=self.weight_decay, fused=True
+        )
+        shuffler = np.random.default_rng(self.setup.seed)
+        for epoch in range(self.epochs):
+            self.network.train()
+            total = torch.zeros((), device=self.setup.device)
+            for step, chosen in enumerate(np.array_split(shuffler.permutation(len(items)), steps)):
+                optimiser.param_groups[0]["lr"] = self._rate((epoch + step / steps) / self.epochs)
+                loss = self._batch_loss([items[index] for index in chosen], frames)
+                optimiser.zero_grad()
+                loss.backward()
+                optimiser.step()
+                total += loss.detach()
+            if not math.isfinite(average := total.item() / steps):
+                raise FloatingPointError(f"the loss is {average} in epoch {epoch + 1}: training diverged")
+            train.end_epoch(epoch + 1, self.epochs, loss=average)
+
+    @torch.no_grad()
+    def predict(self, speech: Speech) -> Prediction:
+        self.network.eval()
+        segments = self._cut(speech)
+        batches = (segments[at : at + self.batch_size] for at in range(0, len(segments), self.batch_size))
+        outputs = (self.network(*stack(self.feature, batch, self.setup.device)) for batch in batches)
+        centre, unit = self._scale()
+        # No label's spread counts as less than the floor, so a prediction below it is wrong by construction.
+        floor = self.setup.spread_floor
+        return Prediction.join(
+            [
+                Prediction(
+                    output.mean.cpu().numpy() * unit + centre,
+                    None if output.spread is None else (output.spread.cpu().numpy() * unit).clip(min=floor),
+                )
+                for output in outputs
+            ]
+        )
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {name: tensor.cpu().numpy() for name, tensor in self.network.state_dict().items()}
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        self._build()
+        self.network.load_state_dict({name: torch.tensor(array) for name, array in state.items()})
+
+    def _build(self) -> None:
+        encoder, width = self.front_end.build(self.dropout)
+        lstm = nn.LSTM(
+            width,
+            self.lstm_size,
+            self.lstm_layers,
+            batch_first=True,
+            dropout=self.dropout if self.lstm_layers > 1 else 0,
+            bidirectional=self.bidirectional,
+        )
+        head = self.head.build(self.lstm_size * (1 + self.bidirectional), len(self.setup.targets))
+        network = Network(self.feature.width, encoder, lstm, head, self.setup.per_clip)
+        self.network = network.to(self.setup.device)
+
+    def _cut(self, speech: Speech) -> list[Segment]:
+        return cut(speech, None if self.setup.per_clip else self.sequence_frames)
+
+    def _scale(self) -> tuple[float, float]:
+        """The centre and unit that map the rating scale to [-1, 1], where the network works."""
+        low, high = self.setup.scale
+        return (high + low) / 2, (high - low) / 2
+
+    def _items(self, train: TrainingSet) -> list[tuple[Segment, Labels]]:
+        """Every segment that has a rating, with its labels on the network's scale."""
+        centre, unit = self._scale()
+        items = []
+        for example in train.examples:
+            labels = replace(
+                example.labels,
+                ratings=(example.labels.ratings - centre) / unit,
+                mean=(example.labels.mean - centre) / unit,
+                spread=example.labels.spread / unit,
+                floored_spread=example.labels.floored_spread / unit,
+            )
+            items += [(segment, labels[segment.start : segment.stop]) for segment in self._cut(example.speech)]
+        return [(segment, labels) for segment, labels in items if labels.count.any()]
+
+    def _rate(self, progress: float) -> float:
+        decay = (1 + math.cos(math.pi * progress)) / 2 if self.schedule == "cosine" else 1
+        return self.learning_rate * decay
+
+    def _batch_loss(self, batch: list[tuple[Segment, Labels]], training_frames: int) -> Tensor:
+        segments, parts = zip(*batch, strict=True)
+        device = self.setup.device
+        labels = Labels.join(parts).map(lambda array: torch.from_numpy(array).to(device, non_blocking=True))
+        output = self.network(*stack(self.feature, segments, device))
+        whole = self.setup.per_clip or self.complexity_per == "training-set"
+        output.complexity = output.complexity / (training_frames if whole else len(labels))
+        return self.loss(output, labels)

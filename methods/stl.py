@@ -1,0 +1,18 @@
+from torch import Tensor
+
+from lubench.labels import Labels
+from lubench.methods.neural.front_ends import EgemapsFrontEnd
+from lubench.methods.neural.heads import Output, PlainHead
+from lubench.methods.neural.method import NeuralMethod
+from lubench.methods.neural.terms import ccc_mean_loss
+
+
+class SingleTask(NeuralMethod):
+    """Single-task learning: the mean from eGeMAPS (after Han et al. 2017)."""
+
+    name = "stl"
+    front_end = EgemapsFrontEnd()
+    head = PlainHead()
+
+    def loss(self, output: Output, labels: Labels) -> Tensor:
+        return ccc_mean_loss(output, labels)
