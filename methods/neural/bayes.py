@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lubench.methods.neural.heads import MIN_SPREAD, Head, Output
-from lubench.methods.neural.layers import CACHE_ELEMENTS
+from lubench.methods.neural.passes import affine, next_layer, prelu
 from lubench.settings import Bounds, Count
 
 # Up to this many rows, drawing every layer's pre-activations costs less than drawing its weights.
@@ -25,34 +25,34 @@ class BayesHead(Head):
     passes: Annotated[int, Bounds(ge=2)] = 30
     sampler: Literal["fast", "windows"] = "fast"
     draw_frames: Count = 50
+    #: The paper's range suits its widths. A narrower head needs a wider one, or no signal gets through.
+    mu_init: tuple[float, float] = (-0.1, 0.1)
     rho_init: tuple[float, float] = (-3.0, -2.0)
 
     def build(self, inputs: int, targets: int) -> nn.Module:
         sizes = (inputs, *self.head_sizes, targets, targets)
         window = self.draw_frames if self.sampler == "windows" else None
-        return BayesMlp(sizes, self.passes, window, self.rho_init)
+        layers = [BayesLinear(a, b, self.mu_init, self.rho_init) for a, b in pairwise(sizes)]
+        return BayesMlp(layers, self.passes, window)
 
 
 class BayesLinear(nn.Module):
-    """A linear layer's posterior, [inputs + 1, outputs]. The last row is the bias."""
+    """A linear layer's posterior, [outputs, inputs + 1]. The last column is the bias."""
 
-    def __init__(self, inputs: int, outputs: int, rho_init: tuple[float, float]) -> None:
+    def __init__(self, inputs: int, outputs: int, mu_init: tuple[float, float], rho_init: tuple[float, float]) -> None:
         super().__init__()
-        self.mu = nn.Parameter(torch.empty(inputs + 1, outputs).uniform_(-0.1, 0.1))
-        self.rho = nn.Parameter(torch.empty(inputs + 1, outputs).uniform_(*sorted(rho_init)))
+        self.mu = nn.Parameter(torch.empty(outputs, inputs + 1).uniform_(*sorted(mu_init)))
+        self.rho = nn.Parameter(torch.empty(outputs, inputs + 1).uniform_(*sorted(rho_init)))
 
 
 class BayesMlp(nn.Module):
     """Bayesian linear layers with a per-unit PReLU between them."""
 
-    def __init__(
-        self, sizes: tuple[int, ...], passes: int, window: int | None, rho_init: tuple[float, float]
-    ) -> None:
+    def __init__(self, layers: list[BayesLinear], passes: int, window: int | None) -> None:
         super().__init__()
-        self.passes, self.window = passes, window
-        self.layers = [BayesLinear(inputs, outputs, rho_init) for inputs, outputs in pairwise(sizes)]
-        self.posteriors = nn.ModuleList(self.layers)
-        self.slopes = nn.ParameterList(torch.full((size,), 0.25) for size in sizes[1:-1])
+        self.layers, self.passes, self.window = layers, passes, window
+        self.posteriors = nn.ModuleList(layers)
+        self.slopes = nn.ParameterList(torch.full((len(layer.mu),), 0.25) for layer in layers[:-1])
 
     def forward(self, x: Tensor) -> Output:
         # x [rows, inputs]
@@ -61,8 +61,9 @@ class BayesMlp(nn.Module):
         spread = ((passes - mean).square().sum(0) / (self.passes - 1) + MIN_SPREAD**2).sqrt()
         if self.training:
             return Output(mean, spread, self.complexity())
-        for index, layer in enumerate(self.layers):
-            x = self._activate(index, _affine(x, layer.mu))
+        x = affine(x, self.layers[0].mu)
+        for slopes, layer in zip(self.slopes, self.layers[1:], strict=True):
+            x = affine(prelu(x, slopes), layer.mu)
         return Output(x, spread)
 
     def complexity(self) -> Tensor:
@@ -73,51 +74,38 @@ class BayesMlp(nn.Module):
 
     def sample(self, x: Tensor) -> Tensor:
         """[rows, inputs] -> [passes, rows, outputs]."""
-        posteriors = [(layer.mu, functional.softplus(layer.rho)) for layer in self.layers]
+        first, *later = [(layer.mu, functional.softplus(layer.rho)) for layer in self.layers]
+        steps = list(zip(self.slopes, later, strict=True))
         if self.window is not None:
-            windows = [part.expand(self.passes, -1, -1) for part in x.split(self.window)]
-            return torch.cat([self._draw_weights(part, posteriors, 0) for part in windows], dim=1)
+            windows = x.split(self.window)
+            return torch.cat([self._finish(affine(part, self._draw(*first)), steps) for part in windows], dim=1)
 
         # Given its input, a layer's pre-activations are independent Gaussians. The first layer's input is
         # the same in all passes, so their moments are computed once.
-        mean, deviation = _moments(x, *posteriors[0])
+        mean, deviation = _moments(x, *first)
         rows, width = mean.shape
         if rows <= _FEW_ROWS:
-            mean = mean.expand(self.passes, -1, -1)
-            for index, posterior in enumerate(posteriors[1:]):
-                x = self._activate(index, torch.addcmul(mean, deviation, _noise(mean)))
-                mean, deviation = _moments(x, *posterior)
-            return torch.addcmul(mean, deviation, _noise(mean))
+            x = self._draw(mean, deviation)
+            for slopes, posterior in steps:
+                x = self._draw(*_moments(prelu(x, slopes), *posterior))
+            return x
 
         # Pass p reads the noise from row p on. Each row's passes are still independent, and so are each
         # pass's rows, for a thirtieth of the random numbers.
-        noise = mean.new_empty(rows + self.passes - 1, width).normal_().unfold(0, rows, 1).transpose(1, 2)
-        together = max(CACHE_ELEMENTS // mean.numel(), 1) if x.device.type == "cpu" else self.passes
-        first = (self._activate(0, torch.addcmul(mean, deviation, part)) for part in noise.split(together))
-        return torch.cat([self._draw_weights(part, posteriors, 1) for part in first])
+        noise = mean.new_empty(rows + self.passes - 1, width).normal_().unfold(0, rows, 1).mT
+        return self._finish(next_layer(self.slopes[0], self._draw(*later[0]), mean, deviation, noise), steps[1:])
 
-    def _draw_weights(self, x: Tensor, posteriors: list[tuple[Tensor, Tensor]], start: int) -> Tensor:
-        """Take [passes, rows, width] through the layers from `start` on, with new weights for each pass."""
-        for index, (mu, sigma) in enumerate(posteriors[start:], start):
-            weights = torch.addcmul(mu, sigma, _noise(mu.expand(len(x), -1, -1)))
-            x = self._activate(index, _affine(x, weights))
+    def _finish(self, x: Tensor, steps: list[tuple[Tensor, tuple[Tensor, Tensor]]]) -> Tensor:
+        """Take pre-activations [passes, rows, width] through `steps`, with new weights for each pass."""
+        for slopes, posterior in steps:
+            x = next_layer(slopes, self._draw(*posterior), x)
         return x
 
-    def _activate(self, index: int, x: Tensor) -> Tensor:
-        if index == len(self.slopes):
-            return x
-        return functional.prelu(x.flatten(0, -2), self.slopes[index]).view(x.shape)
-
-
-def _noise(like: Tensor) -> Tensor:
-    return like.new_empty(like.shape).normal_()
-
-
-def _affine(x: Tensor, weights: Tensor) -> Tensor:
-    matrix, bias = weights.split([weights.shape[-2] - 1, 1], dim=-2)
-    return (x @ matrix).add_(bias)
+    def _draw(self, mean: Tensor, deviation: Tensor) -> Tensor:
+        """One Gaussian draw of a matrix for each pass."""
+        return torch.addcmul(mean, deviation, mean.new_empty(self.passes, *mean.shape[-2:]).normal_())
 
 
 def _moments(x: Tensor, mu: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
     """The mean and deviation of a layer's pre-activations."""
-    return _affine(x, mu), _affine(x.square(), sigma.square()).sqrt()
+    return affine(x, mu), affine(x.square(), sigma.square()).sqrt()

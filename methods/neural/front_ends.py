@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from itertools import repeat
 from typing import ClassVar, Literal
 
 import torch
@@ -11,7 +12,7 @@ from torch.nn import functional
 from lubench.audio import FRAME_SAMPLES
 from lubench.egemaps import Egemaps
 from lubench.features import Feature, Samples
-from lubench.methods.neural.layers import ConvPool, dropout
+from lubench.methods.neural.convolution import ConvPool
 from lubench.settings import Configurable, Count
 
 
@@ -68,8 +69,7 @@ class ConvStack(nn.Module):
         self, filters: tuple[int, ...], kernels: tuple[int, ...], pools: tuple[int, ...], dropout: float
     ) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(map(ConvPool, (1, *filters), filters, kernels, pools))
-        self.rate = dropout
+        self.layers = nn.Sequential(*map(ConvPool, (1, *filters), filters, kernels, pools, repeat(dropout)))
         stride = math.prod(pools)
         # The pooling grid meets a frame boundary once in this many frames.
         self.period = stride // math.gcd(stride, FRAME_SAMPLES)
@@ -93,9 +93,7 @@ class ConvStack(nn.Module):
 
     def _encode(self, x: Tensor) -> Tensor:
         batch, frames = x.shape[:2]
-        x = x.reshape(batch, -1, 1)
-        for layer in self.layers:
-            x = dropout(layer(x), self.rate, self.training)
+        x = self.layers(x.reshape(batch, -1, 1))
         # With some filter counts a period's values do not divide among its frames; zeros make up the rest.
         x = functional.pad(x.reshape(batch, -1, self.values), (0, -self.values % self.period))
         return x.view(batch, frames, self.width)
