@@ -33,6 +33,9 @@ def best_scores(partition: Partition) -> Scores:
         best |= {key: value for key, value in scores.items() if key[1] == metric}
     # Rescaled to the truth's mean and variance, a prediction's CCC rises to its correlation.
     for index, target in enumerate(targets):
-        for metric, truth, expected in (("ccc_mean", labels.mean, mean), ("ccc_std", labels.spread, variance**0.5)):
+        for metric, truth, expected in (
+            ("ccc_mean", labels.mean, mean),
+            ("ccc_std", labels.spread, variance**0.5),
+        ):
             best[target, metric] = float(np.corrcoef(truth[:, index], expected[:, index])[0, 1])
     return best

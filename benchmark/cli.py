@@ -28,7 +28,9 @@ def run(
     data: Annotated[
         list[str] | None, typer.Option(metavar="NAME=PATH", help="A corpus, in place of the config's.")
     ] = None,
-    methods: Annotated[str | None, typer.Option(metavar="a,b", help="Methods, in place of the config's.")] = None,
+    methods: Annotated[
+        str | None, typer.Option(metavar="a,b", help="Methods, in place of the config's.")
+    ] = None,
     seeds: Annotated[int | None, typer.Option(metavar="N", help="Use the seeds 0 to N - 1.", min=1)] = None,
     settings: Annotated[
         list[str] | None,

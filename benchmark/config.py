@@ -22,7 +22,9 @@ def _as_entries(value: Any) -> Any:
     """Allow a list of names, and a name without settings, in place of a mapping to settings."""
     value = _as_list(value)
     if isinstance(value, list):
-        value = {k: v for item in value for k, v in (item if isinstance(item, dict) else {str(item): {}}).items()}
+        value = {
+            k: v for item in value for k, v in (item if isinstance(item, dict) else {str(item): {}}).items()
+        }
     return {key: {} if v is None else v for key, v in value.items()} if isinstance(value, dict) else value
 
 
@@ -83,7 +85,9 @@ def parse_yaml(text: str, place: str) -> Any:
         raise UserError(f"{place}: {error}") from error
 
 
-def checked(values: Mapping[str, Any], types: Mapping[str, Any], place: str, kind: str = "setting") -> dict[str, Any]:
+def checked(
+    values: Mapping[str, Any], types: Mapping[str, Any], place: str, kind: str = "setting"
+) -> dict[str, Any]:
     """`values` converted to their `types`. An unknown name or a wrong value is a `UserError` at `place`."""
     rules = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True, coerce_numbers_to_str=True)
     converted = {}
@@ -106,6 +110,8 @@ class _Loader(yaml.SafeLoader):
         seen = set()
         for key, _ in node.value:
             if (name := str(key.value)) in seen:
-                raise yaml.MarkedYAMLError(problem=f"the key {name!r} is given twice", problem_mark=key.start_mark)
+                raise yaml.MarkedYAMLError(
+                    problem=f"the key {name!r} is given twice", problem_mark=key.start_mark
+                )
             seen.add(name)
         return super().construct_mapping(node, deep)

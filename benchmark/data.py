@@ -88,7 +88,7 @@ class Corpus:
                 if first.partition != recording.partition:
                     raise UserError(
                         f"{what} is in two partitions: {first.partition} ({first.id}) and "
-                        f"{recording.partition} ({recording.id}). That would flatter the scores; keep it in one."
+                        f"{recording.partition} ({recording.id}). That would flatter the scores."
                     )
 
     def _check(self, recording: Recording) -> None:

@@ -55,7 +55,8 @@ def resolve(
     registry, added = load_registry(plugins, [file.parent / plugin for plugin in config.plugins])
 
     listed = {
-        label: _method(registry, label, entry, f"{file}, methods.{label}") for label, entry in config.methods.items()
+        label: _method(registry, label, entry, f"{file}, methods.{label}")
+        for label, entry in config.methods.items()
     }
     if methods is None:
         used = {choice.cls for choice in listed.values()}
@@ -74,7 +75,9 @@ def resolve(
     everyone = list((listed | chosen).values())
     for key, value in config.settings.items():
         for choice in _owners(key, everyone, f"{file}, settings"):
-            choice.given = checked({key: value}, choice.cls.setting_types(), f"{file}, settings") | choice.given
+            choice.given = (
+                checked({key: value}, choice.cls.setting_types(), f"{file}, settings") | choice.given
+            )
 
     corpora = _corpora(registry, file, config, data)
     # A setting for one method outranks the same setting for all, in whichever order they come.

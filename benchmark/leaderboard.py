@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,9 @@ def leaderboard(record: Record, scores: pd.DataFrame, tests: pd.DataFrame) -> st
             blocks += [f"### {escape(target)}", _table(record, section, target, entries, *chosen)]
         notes = [*section.notes, *_run_notes(entries), *_untested_notes(record, _where(tests, **place))]
         if section.best:
-            notes.append("The best possible score knows all but the raters' noise, and is chosen for each metric.")
+            notes.append(
+                "The best possible score knows all but the raters' noise, and is chosen for each metric."
+            )
         blocks.append(_bullets(map(escape, notes)))
     blocks += ["## How to read the tables", _bullets(_method_notes(record))]
     return "\n\n".join(filter(None, blocks)) + "\n"
@@ -40,7 +42,12 @@ def escape(text: str) -> str:
 
 
 def _table(
-    record: Record, section: Section, target: str, entries: list[Entry], scores: pd.DataFrame, tests: pd.DataFrame
+    record: Record,
+    section: Section,
+    target: str,
+    entries: list[Entry],
+    scores: pd.DataFrame,
+    tests: pd.DataFrame,
 ) -> str:
     failed = {entry.method for entry in entries if entry.status == "failed"}
     declined = {entry.method for entry in entries if entry.status == "declined"}
@@ -82,18 +89,19 @@ def _run_notes(entries: list[Entry]) -> list[str]:
 def _untested_notes(record: Record, tests: pd.DataFrame) -> list[str]:
     ranked = tests[~tests["method_a"].isin(record.anchors) & ~tests["method_b"].isin(record.anchors)]
     return [
-        f"No test and no mark between {', '.join(group['method_a'].unique())} where {test.removeprefix('none: ')}."
+        f"Some pairs among {', '.join(group['method_a'].unique())} have no test, and so no mark: "
+        f"{test.removeprefix('none: ')}."
         for test, group in ranked[ranked["p"].isna()].groupby("test")
     ]
 
 
 def _method_notes(record: Record) -> list[str]:
     notes = [
-        f"Cells are the mean ± standard deviation over seeds (n = {record.seeds}). A dash means that the method "
-        "does not predict what the metric needs, or that there are too few raters.",
-        f"`**` is better than all other methods in its column, `*` better than some: one-tailed Welch t-tests "
-        f"over seeds at {ALPHA}, with Holm's correction over the column's ordered pairs. Seeds show how training "
-        "varies, not how speakers do.",
+        f"Cells are the mean ± standard deviation over seeds (n = {record.seeds}). A dash means that the "
+        "method does not predict what the metric needs, or that there are too few raters.",
+        "`**` is better than all other methods in its column, `*` better than some: one-tailed Welch "
+        f"t-tests over seeds at {ALPHA}, with Holm's correction over the column's ordered pairs. Seeds show "
+        "how training varies, not how speakers do.",
         "Selection: the model at the end of training. No reported label reaches a method.",
     ]
     if record.anchors:
@@ -105,10 +113,12 @@ def _method_notes(record: Record) -> list[str]:
             users[f"{name} {value if isinstance(value, str) else json.dumps(value)}"].append(method)
     for setting, methods in users.items():
         shared[", ".join(methods)].append(setting)
-    return notes + [escape(f"Not at the defaults, for {who}: {'; '.join(what)}.") for who, what in shared.items()]
+    return notes + [
+        escape(f"Not at the defaults, for {who}: {'; '.join(what)}.") for who, what in shared.items()
+    ]
 
 
-def _bullets(lines: Any) -> str:
+def _bullets(lines: Iterable[str]) -> str:
     return "\n".join(f"- {line}" for line in lines)
 
 

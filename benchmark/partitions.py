@@ -23,7 +23,9 @@ class Partition:
     labels: Labels
 
     @classmethod
-    def prepare(cls, corpus: Corpus, recordings: list[Recording], floor: float, weighted: bool) -> "Partition":
+    def prepare(
+        cls, corpus: Corpus, recordings: list[Recording], floor: float, weighted: bool
+    ) -> "Partition":
         """Label `recordings`, with the evaluator-weighted mean if `weighted`."""
         targets, rows = corpus.targets, [corpus.rows(recording) for recording in recordings]
         width = max((r.values.shape[1] for each in recordings for r in each.ratings.values()), default=1)
@@ -73,7 +75,9 @@ class Partition:
         before = accumulate((self.recordings[i].speech.frames for i in order), initial=0)
         chosen = [i for i, total in zip(order, before, strict=False) if total < frames]
         labels = Labels.join([self.labels[self.spans[i]] for i in chosen])
-        return Partition([self.recordings[i] for i in chosen], self.targets, [self.rows[i] for i in chosen], labels)
+        return Partition(
+            [self.recordings[i] for i in chosen], self.targets, [self.rows[i] for i in chosen], labels
+        )
 
     def _speakers(self) -> list[int]:
         numbers: dict[str, int] = {}

@@ -68,7 +68,9 @@ class PreparedCorpus:
             f"{self.floor:g} in the KL divergences.",
         ]
         if self.corpus.left_out:
-            notes.append("Left out: " + "; ".join(f"{k} ({n:,})" for k, n in self.corpus.left_out.items()) + ".")
+            notes.append(
+                "Left out: " + "; ".join(f"{k} ({n:,})" for k, n in self.corpus.left_out.items()) + "."
+            )
         unit = "clips" if self.corpus.per_clip else "frames"
         for target, counts in zip(part.targets, part.labels.count.T, strict=True):
             none, no_spread, no_t = (np.sum(counts < n) for n in (1, RATERS_FOR_SPREAD, RATERS_FOR_T))

@@ -17,7 +17,9 @@ class Display:
     """Shows what is being done. With `quiet`, nothing."""
 
     def __init__(self, quiet: bool) -> None:
-        self.console = Console(stderr=True, quiet=quiet, highlight=False, markup=False, emoji=False, soft_wrap=True)
+        self.console = Console(
+            stderr=True, quiet=quiet, highlight=False, markup=False, emoji=False, soft_wrap=True
+        )
         self._bar: Progress | None = None
         self._said = time.monotonic()
 
@@ -30,7 +32,9 @@ class Display:
     def bar(self) -> Iterator[None]:
         """While this is open, `show` moves a bar."""
         columns = BarColumn(20), TextColumn("{task.description}", markup=False)
-        self._bar = Progress(*columns, console=self.console, transient=True, disable=not self.console.is_terminal)
+        self._bar = Progress(
+            *columns, console=self.console, transient=True, disable=not self.console.is_terminal
+        )
         with self._bar:
             self._task = self._bar.add_task("", total=1)
             yield
@@ -52,7 +56,7 @@ class Display:
 
 
 class Estimate:
-    """The time that a queue of jobs has left. Jobs of one kind take alike; an unseen kind takes the average."""
+    """The time that a queue has left. Jobs of one kind take alike; an unseen kind takes the average."""
 
     def __init__(self, kinds: Sequence[Hashable]) -> None:
         self.waiting = list(kinds)

@@ -50,16 +50,22 @@ class Registry:
         if isinstance(source, ModuleType):
             members = dict.fromkeys(cls for cls in vars(source).values() if isinstance(cls, type))
             own = [cls for cls in members if f"{cls.__module__}.".startswith(f"{source.__name__}.")]
-            return [self.add(cls)[0] for cls in own if issubclass(cls, Method | Adapter) and "name" in vars(cls)]
+            return [
+                self.add(cls)[0] for cls in own if issubclass(cls, Method | Adapter) and "name" in vars(cls)
+            ]
         name = vars(source).get("name")
         if not issubclass(source, Method | Adapter) or not isinstance(name, str) or not name.strip():
             raise UserError(f"{source.__name__} must subclass Method or Adapter, and set its own `name`")
         if inspect.isabstract(source):
-            raise UserError(f"{source.__name__} must define {' and '.join(sorted(source.__abstractmethods__))}")
+            raise UserError(
+                f"{source.__name__} must define {' and '.join(sorted(source.__abstractmethods__))}"
+            )
         source.setting_types()
         table: dict[str, Any] = self.methods if issubclass(source, Method) else self.corpora
         if table.setdefault(name, source) is not source:
-            raise UserError(f"{source.__name__} has the name {name!r}, which {table[name].__name__} has taken")
+            raise UserError(
+                f"{source.__name__} has the name {name!r}, which {table[name].__name__} has taken"
+            )
         return [source]
 
     def add_file(self, path: Path) -> list[type]:

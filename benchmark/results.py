@@ -42,7 +42,10 @@ class Scorer:
         truth, prediction = self._truth(entry.labels), self.store.read_prediction(entry.predictions)
         names, numbers = np.unique(truth.speakers, return_inverse=True)
         groups = pd.DataFrame({"speaker": np.repeat(numbers, truth.rows)}).groupby("speaker").indices
-        return {str(names[n]): score(truth.labels[rows], prediction[rows], truth.targets) for n, rows in groups.items()}
+        return {
+            str(names[n]): score(truth.labels[rows], prediction[rows], truth.targets)
+            for n, rows in groups.items()
+        }
 
 
 def write_results(store: Store) -> Results:
@@ -59,7 +62,10 @@ def write_results(store: Store) -> Results:
     tests = significance(table, set(record.anchors))
     markdown = leaderboard(record, table, tests)
     store.write_csv("scores.csv", table)
-    store.write_csv("speaker_scores.csv", pd.DataFrame(by_speaker, columns=[*KEYS, "speaker", "target", "metric", "value"]))
+    store.write_csv(
+        "speaker_scores.csv",
+        pd.DataFrame(by_speaker, columns=[*KEYS, "speaker", "target", "metric", "value"]),
+    )
     store.write_csv("significance.csv", tests)
     write_atomically(store.root / "leaderboard.md", markdown)
     return Results(table, markdown)

@@ -53,7 +53,7 @@ def run_experiment(experiment: Experiment, out: Path, device: str, display: Disp
     display.say(f"Results are in {out}. {tracker.hint()}")
     failed = {entry.run: entry for entry in entries if entry.status == "failed"}.values()
     problems = [
-        f"{e.method} on {e.train_corpus}, seed {e.seed} failed: {e.reason} (see {out / e.run / 'failure.json'})"
+        f"{e.method} on {e.train_corpus}, seed {e.seed} failed: {e.reason} (see {out / e.run}/failure.json)"
         for e in failed
     ]
     if tracker.error:
@@ -70,7 +70,9 @@ def _locked(out: Path) -> Iterator[Store]:
         out.mkdir(parents=True, exist_ok=True)
         lock.acquire(timeout=0)
     except Timeout as error:
-        raise UserError(f"{out}: another lubench command is using this folder. Wait, or give --out.") from error
+        raise UserError(
+            f"{out}: another lubench command is using this folder. Wait, or give --out."
+        ) from error
     except OSError as error:
         raise UserError(f"{out}: cannot be used as the output folder ({error.strerror})") from error
     try:
@@ -88,7 +90,9 @@ def _run_all(runs: list[Run], store: Store, threads: int, tracker: Tracker, disp
     waiting = {id(run): number for number, run in enumerate(pending, start=1)}
     estimate = Estimate([(run.label, run.corpus.name) for run in pending])
     corpora = {run.corpus.name: run.corpus for run in runs}.values()
-    labels = {(c.name, n): store.write_truth(f"{c.name}-{n}", p) for c in corpora for n, p in c.reported.items()}
+    labels = {
+        (c.name, n): store.write_truth(f"{c.name}-{n}", p) for c in corpora for n, p in c.reported.items()
+    }
     entries = []
     with display.bar():
         for run in runs:
@@ -119,7 +123,9 @@ def _run_one(
 
     def progress(epoch: int, epochs: int) -> None:
         left = estimate.left(time.monotonic() - start, epoch / epochs)
-        display.show(f"{title}: epoch {epoch} of {epochs}{remaining(left)}", (number - 1 + epoch / epochs) / total)
+        display.show(
+            f"{title}: epoch {epoch} of {epochs}{remaining(left)}", (number - 1 + epoch / epochs) / total
+        )
 
     display.show(title + remaining(estimate.left()), (number - 1) / total)
     outcome = execute(run, store, threads, progress)
@@ -148,15 +154,21 @@ def _extract_features(runs: list[Run], display: Display) -> None:
 
 def _changed(choice: Choice) -> dict[str, object]:
     defaults = choice.cls().settings()
-    return {name: value for name, value in choice.build().settings().items() if str(value) != str(defaults[name])}
+    return {
+        name: value for name, value in choice.build().settings().items() if str(value) != str(defaults[name])
+    }
 
 
 def _section(corpus: PreparedCorpus, partition: str, experiment: Experiment) -> Section:
     part, notes = corpus.reported[partition], corpus.notes(partition)
     if changed := _changed(experiment.corpora[corpus.name]):
-        notes.append("Corpus settings: " + "; ".join(f"{name} {value}" for name, value in changed.items()) + ".")
+        notes.append(
+            "Corpus settings: " + "; ".join(f"{name} {value}" for name, value in changed.items()) + "."
+        )
     if experiment.config.median_filter and not corpus.corpus.per_clip:
-        notes.append(f"Every method's predictions pass a {experiment.config.median_filter:g} s median filter.")
+        notes.append(
+            f"Every method's predictions pass a {experiment.config.median_filter:g} s median filter."
+        )
     best: dict[str, dict[str, float]] = {}
     if corpus.adapter.mean == "plain":
         for (target, metric), value in best_scores(part).items():

@@ -1,7 +1,6 @@
 """Typed settings, declared as annotated class attributes."""
 
 import copy
-from functools import cache
 from typing import Annotated, Any, ClassVar, get_origin, get_type_hints
 
 from lubench.errors import UserError, unknown
@@ -67,12 +66,10 @@ class Configurable:
             setattr(self, name, part)
 
 
-@cache
 def _parts(cls: type) -> dict[str, Configurable]:
     return {name: part for name in dir(cls) if isinstance(part := getattr(cls, name, None), Configurable)}
 
 
-@cache
 def _own_types(cls: type) -> dict[str, Any]:
     """Annotated attributes that have a default. One without a default is state, not a setting."""
     return {

@@ -70,7 +70,12 @@ def compare(a: np.ndarray, b: np.ndarray, alternative: str) -> dict[str, Any]:
     statistic = (a.mean() - b.mean()) / np.sqrt(errors.sum())
     freedom = errors.sum() ** 2 / (errors**2 / (sizes - 1)).sum()
     p = special.stdtr(freedom, -statistic if alternative == "greater" else statistic)
-    return {"test": "welch" if all(varies) else "one-sample", "n": sizes[varies].min(), "statistic": statistic, "p": p}
+    return {
+        "test": "welch" if all(varies) else "one-sample",
+        "n": sizes[varies].min(),
+        "statistic": statistic,
+        "p": p,
+    }
 
 
 def holm(p: np.ndarray) -> np.ndarray:

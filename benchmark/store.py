@@ -54,7 +54,9 @@ class Store:
     def write_csv(self, name: str, table: pd.DataFrame) -> None:
         """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
         texts = [column for column in table if not pd.api.types.is_numeric_dtype(table[column])]
-        safe = table.assign(**{c: table[c].astype(str).str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True) for c in texts})
+        safe = table.assign(
+            **{c: table[c].astype(str).str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True) for c in texts}
+        )
         write_atomically(self.root / name, safe.to_csv(index=False, lineterminator="\n"))
 
     def write_arrays(self, name: str, arrays: dict[str, np.ndarray], **about: Any) -> None:
@@ -87,7 +89,9 @@ class Store:
 
     def read_truth(self, name: str) -> Truth:
         arrays, about = self.read_arrays(name)
-        return Truth(Labels(**arrays), tuple(about["targets"]), about["ids"], about["speakers"], about["rows"])
+        return Truth(
+            Labels(**arrays), tuple(about["targets"]), about["ids"], about["speakers"], about["rows"]
+        )
 
     def _check_format(self, name: str, content: dict[str, Any]) -> None:
         if content.get("format") != FORMAT:

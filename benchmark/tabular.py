@@ -33,7 +33,9 @@ class Sheet:
         if repeated := [name for name in header if name and header.count(name) > 1]:
             raise UserError(f"{path}, line {start}: the column {repeated[0]!r} appears twice")
         width = max(index for index, name in enumerate(header) if name) + 1
-        reader = csv.reader(islice(io.StringIO(text), start, None), delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(
+            islice(io.StringIO(text), start, None), delimiter=separator, skipinitialspace=True
+        )
         rows = {}
         try:
             for cells in reader:
@@ -75,7 +77,9 @@ class Sheet:
 def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[int, str, list[str]]:
     for number, line in enumerate(islice(io.StringIO(text), _HEADER_LINES), start=1):
         for separator in _SEPARATORS:
-            cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
+            cells = next(
+                csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True)
+            )
             names = [cell.strip().lower() for cell in cells]
             if len(names) > 1 and set(required) <= set(names):
                 return number, separator, names

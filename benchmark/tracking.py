@@ -43,7 +43,9 @@ class Tracker:
             self.client = MlflowClient(uri)
             artifacts = None if configured else (store.root / "mlartifacts").resolve().as_uri()
             found = self.client.get_experiment_by_name(f"lubench/{name}")
-            self.experiment = found.experiment_id if found else self.client.create_experiment(f"lubench/{name}", artifacts)
+            self.experiment = (
+                found.experiment_id if found else self.client.create_experiment(f"lubench/{name}", artifacts)
+            )
 
     def hint(self) -> str:
         """How to see the runs in MLflow."""
@@ -58,11 +60,17 @@ class Tracker:
             return
         with self._guard():
             tags = {"method": first.method, "corpus": first.train_corpus, "seed": str(first.seed)}
-            run_id = self._open(title, digest(title, first.run), digest([vars(entry) for entry in entries]), tags)
+            run_id = self._open(
+                title, digest(title, first.run), digest([vars(entry) for entry in entries]), tags
+            )
             if run_id is None:
                 return
             folder = self.store.root / first.run
-            parameters = _flatten(self.store.read_json(f"{first.run}/run.json")) if (folder / "run.json").exists() else {}
+            parameters = (
+                _flatten(self.store.read_json(f"{first.run}/run.json"))
+                if (folder / "run.json").exists()
+                else {}
+            )
             parameters.pop("training_seconds", None)
             self._log(run_id, parameters, self._metrics(folder, entries))
             self.client.set_tag(run_id, "reason", first.reason[:4000])
@@ -113,7 +121,11 @@ class Tracker:
         named = [(re.sub(r"[^\w./ -]", "_", name), value, step) for name, value, step in metrics]
         self.client.log_batch(
             run_id,
-            [Metric(n, v, now, step) for n, v, step in named if not (n.startswith("curve/") and n in logged.metrics)],
+            [
+                Metric(n, v, now, step)
+                for n, v, step in named
+                if not (n.startswith("curve/") and n in logged.metrics)
+            ],
             [Param(name, value) for name, value in parameters.items() if name not in logged.params],
         )
 
@@ -131,7 +143,7 @@ class Tracker:
 
 
 def _flatten(content: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    flat = {}
+    flat: dict[str, str] = {}
     for key, value in content.items():
         if isinstance(value, Mapping) and not prefix.endswith("settings."):
             flat |= _flatten(value, f"{prefix}{key}.")

@@ -11,10 +11,11 @@ methods:
 seeds: 3
 settings:
   stack: aligned
-  filters: [12, 16, 32]
+  filters: [8, 16, 32]
   window: 1.0
   lstm_size: 32
   head_sizes: [32, 32]
+  mu_init: [-0.3, 0.3]
   dropout: 0.0
   epochs: 10
   learning_rate: 0.005

@@ -13,14 +13,16 @@ from lubench.settings import Bounds
 TARGETS = ("arousal", "valence")
 RATERS = 6
 #: The first three formants of five vowels, in Hz.
-VOWELS = np.array([[730, 1090, 2440], [530, 1840, 2480], [270, 2290, 3010], [570, 840, 2410], [300, 870, 2240]])
+VOWELS = np.array(
+    [[730, 1090, 2440], [530, 1840, 2480], [270, 2290, 3010], [570, 840, 2410], [300, 870, 2240]]
+)
 
 
 class Synthetic(Adapter):
     """Speech-like audio and six raters, generated from a seed. Its truth is known.
 
     Arousal raises the pitch, loudness and syllable rate, and valence brightens the voice. The raters
-    disagree more about a breathy voice. Domain `b` has other speakers and raters, and a noisy, narrow channel.
+    disagree more about a breathy voice. Domain `b` has other speakers and raters, and a poorer channel.
     """
 
     name = "synthetic"
@@ -69,20 +71,24 @@ def _voice(rng: np.random.Generator, state: np.ndarray, domain: str) -> np.ndarr
     times = (np.arange(len(state) * FRAME_SAMPLES) + 0.5) / FRAME_SAMPLES - 0.5
     arousal, valence, breathiness = (np.interp(times, np.arange(len(state)), column) for column in state.T)
     syllables = np.cumsum(4 * 2 ** (0.4 * arousal)) / SAMPLE_RATE
-    pitch = rng.uniform(110, 210) * 2 ** (0.45 * arousal + 0.08 * np.sin(2 * np.pi * syllables / 3))
+    pitch = rng.uniform(130, 220) * 2 ** (0.45 * arousal + 0.08 * np.sin(2 * np.pi * syllables / 3))
     pulses = np.diff(np.floor(np.cumsum(pitch) / SAMPLE_RATE), prepend=0) * np.sqrt(SAMPLE_RATE / pitch)
-    breath = (0.5 + 0.45 * breathiness) ** 2
+    breath = (0.35 + 0.3 * breathiness) ** 2
     source = np.sqrt(1 - breath) * pulses + np.sqrt(breath) * rng.normal(size=len(times))
 
     tract = rng.uniform(0.92, 1.08)
     edges = np.flatnonzero(np.diff(np.floor(syllables))) + 1
     vowels = np.concatenate(
         [
-            sum(signal.lfilter(*signal.iirpeak(f, f / 90, SAMPLE_RATE), part) for f in tract * rng.choice(VOWELS))
+            sum(
+                signal.lfilter(*signal.iirpeak(f, f / 90, SAMPLE_RATE), part)
+                for f in tract * rng.choice(VOWELS)
+            )
             for part in np.split(source, edges)
         ]
     )
-    dark = signal.lfilter(*signal.butter(2, 1200, fs=SAMPLE_RATE), vowels)
+    fundamental = signal.lfilter(*signal.butter(2, (70, 350), "band", fs=SAMPLE_RATE), source)
+    dark = signal.lfilter(*signal.butter(2, 1200, fs=SAMPLE_RATE), vowels) + fundamental
     bright = signal.lfilter(*signal.butter(2, 2200, "high", fs=SAMPLE_RATE), vowels + 0.15 * source)
     envelope = np.abs(np.sin(np.pi * syllables)) ** 0.7 * 2 ** (1.3 * arousal) * rng.uniform(0.85, 1.15)
     audio = 0.1 * envelope * (dark + 0.6 * 2 ** (2 * valence) * bright)

@@ -57,7 +57,9 @@ class Table(Adapter):
             notes.append("The table names no speakers, so each file counts as its own speaker.")
         if "partition" not in rows:
             rows = rows.assign(partition=rows["speaker"].map(_split(sheet, set(rows["speaker"]))))
-            notes.append("The table names no partitions, so its speakers are split 60/20/20 in a fixed order.")
+            notes.append(
+                "The table names no partitions, so its speakers are split 60/20/20 in a fixed order."
+            )
 
         files = rows.groupby("file").indices
         speeches = self.read_audio([sheet.path.parent / file for file in files])
@@ -109,7 +111,9 @@ def _read_keys(sheet: Sheet) -> pd.DataFrame:
     rows = sheet.cells[[name for name in ("file", *OPTIONAL) if name in sheet.cells]].copy()
     for name in rows:
         sheet.refuse(rows[name] == "", name, "is empty")
-    rows["file"] = rows["file"].map({file: Path(file.replace("\\", "/")).as_posix() for file in rows["file"].unique()})
+    rows["file"] = rows["file"].map(
+        {file: Path(file.replace("\\", "/")).as_posix() for file in rows["file"].unique()}
+    )
     # S1 and s1 are one person.
     for name in {"speaker", "rater"} & set(rows):
         rows[name] = rows[name].str.casefold()
@@ -127,7 +131,9 @@ def _read_keys(sheet: Sheet) -> pd.DataFrame:
     return rows
 
 
-def _without_repeats(sheet: Sheet, rows: pd.DataFrame, targets: list[str], left_out: Counter[str]) -> pd.DataFrame:
+def _without_repeats(
+    sheet: Sheet, rows: pd.DataFrame, targets: list[str], left_out: Counter[str]
+) -> pd.DataFrame:
     """One row per file, rater and time, sorted. Rows that rate one target each are merged."""
     keys = [name for name in ("file", "rater", "time") if name in rows]
     if keys == ["file"]:
@@ -146,7 +152,9 @@ def _without_repeats(sheet: Sheet, rows: pd.DataFrame, targets: list[str], left_
 def _split(sheet: Sheet, speakers: set[str]) -> dict[str, str]:
     """A fifth of the speakers for test and a fifth for dev, in the order of their names' hashes."""
     if len(speakers) < 3:
-        raise UserError(f"{sheet.path}: without a `partition` column it needs 3 speakers, and has {len(speakers)}")
+        raise UserError(
+            f"{sheet.path}: without a `partition` column it needs 3 speakers, and has {len(speakers)}"
+        )
     fifth = max(round(len(speakers) / 5), 1)
     names = ["test"] * fifth + ["dev"] * fifth + ["train"] * (len(speakers) - 2 * fifth)
     return dict(zip(sorted(speakers, key=digest), names, strict=True))
@@ -162,7 +170,9 @@ def _traces(
             f"{sheet.path}, line {rows['line'][times.argmax()]}: time {times.max():g} is past the end of "
             f"{rows['file'][0]}, which lasts {seconds:.2f} s. Times are in seconds."
         )
-    left_out["rows just past the end of their audio"] += int(np.sum(times > (speech.frames + 0.5) / FRAME_RATE))
+    left_out["rows just past the end of their audio"] += int(
+        np.sum(times > (speech.frames + 0.5) / FRAME_RATE)
+    )
     raters = rows.get("rater", np.full(len(times), "rater"))
     own = {rater: raters == rater for rater in dict.fromkeys(raters)}
     return {

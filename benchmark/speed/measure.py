@@ -35,7 +35,9 @@ def compare(device: str, steps: int) -> str:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             measured[name] = pool.submit(measure, name, device, steps).result()
     baseline = measured["plain loop"][0]
-    rows = [(name, f"{s:.3f}", f"{baseline / s:.1f}", f"{peak / 1e9:.2f}") for name, (s, peak) in measured.items()]
+    rows = [
+        (name, f"{s:.3f}", f"{baseline / s:.1f}", f"{peak / 1e9:.2f}") for name, (s, peak) in measured.items()
+    ]
     memory = "peak memory (GB)" if device == "cpu" else "peak GPU memory (GB)"
     return (
         f"One t-lu training step at the paper's sizes: {SEQUENCES} x {FRAMES} frames of synthetic noise, "
@@ -70,4 +72,6 @@ def measure(name: str, device: str, steps: int) -> tuple[float, int]:
     seconds = statistics.median(end - start for start, end in pairwise(ends))
     if device != "cpu":
         return seconds, torch.cuda.max_memory_allocated(device)
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )

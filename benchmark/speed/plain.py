@@ -59,7 +59,7 @@ class PlainNetwork(nn.Module):
         return torch.stack(passes), torch.stack(complexities).mean() / len(rows)
 
     def _head(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        costs = []
+        costs: list[Tensor] = []
         for weight, bias, activation in zip(self.weights, self.biases, self.activations, strict=True):
             (w, w_cost), (b, b_cost) = weight(), bias()
             x = activation(functional.linear(x, w, b))
@@ -76,7 +76,9 @@ def train(audio: Tensor, ratings: Tensor, steps: int, after_step: Callable[[], N
         passes, complexity = network(audio)
         mu, variance = passes.mean(0), passes.var(0)
         numerator, denominator = ccc_terms(truth.mean, mu, torch.ones_like(mu))
-        cross_entropy = ((2 * math.pi * variance).log() + (truth.variance + (truth.mean - mu) ** 2) / variance) / 2
+        cross_entropy = (
+            (2 * math.pi * variance).log() + (truth.variance + (truth.mean - mu) ** 2) / variance
+        ) / 2
         loss = (1 - numerator / denominator).mean() + complexity + (cross_entropy - truth.entropy()).mean()
         optimiser.zero_grad()
         loss.backward()

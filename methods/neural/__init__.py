@@ -1,1 +1,26 @@
-"""The parts that neural methods share: front ends, heads, loss terms and one training loop."""
+"""The parts that neural methods share: front ends, heads, loss terms and one training loop.
+
+The built-in methods import each part from its own file, so that editing one reruns only the methods with it.
+"""
+
+from lubench.methods.neural.bayes import BayesHead
+from lubench.methods.neural.front_ends import EgemapsFrontEnd, FrontEnd, WaveformFrontEnd
+from lubench.methods.neural.heads import Head, MultiTaskHead, Output, PlainHead
+from lubench.methods.neural.method import NeuralMethod
+from lubench.methods.neural.terms import ccc_mean_loss, ccc_std_loss, gaussian_kl_loss, student_t_kl_loss
+
+__all__ = [
+    "BayesHead",
+    "EgemapsFrontEnd",
+    "FrontEnd",
+    "Head",
+    "MultiTaskHead",
+    "NeuralMethod",
+    "Output",
+    "PlainHead",
+    "WaveformFrontEnd",
+    "ccc_mean_loss",
+    "ccc_std_loss",
+    "gaussian_kl_loss",
+    "student_t_kl_loss",
+]

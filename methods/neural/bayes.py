@@ -1,5 +1,6 @@
 """The Bayes-by-Backprop head, with its passes vectorised."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Annotated, Literal
 
@@ -39,7 +40,9 @@ class BayesHead(Head):
 class BayesLinear(nn.Module):
     """A linear layer's posterior, [outputs, inputs + 1]. The last column is the bias."""
 
-    def __init__(self, inputs: int, outputs: int, mu_init: tuple[float, float], rho_init: tuple[float, float]) -> None:
+    def __init__(
+        self, inputs: int, outputs: int, mu_init: tuple[float, float], rho_init: tuple[float, float]
+    ) -> None:
         super().__init__()
         self.mu = nn.Parameter(torch.empty(outputs, inputs + 1).uniform_(*sorted(mu_init)))
         self.rho = nn.Parameter(torch.empty(outputs, inputs + 1).uniform_(*sorted(rho_init)))
@@ -78,7 +81,9 @@ class BayesMlp(nn.Module):
         steps = list(zip(self.slopes, later, strict=True))
         if self.window is not None:
             windows = x.split(self.window)
-            return torch.cat([self._finish(affine(part, self._draw(*first)), steps) for part in windows], dim=1)
+            return torch.cat(
+                [self._finish(affine(part, self._draw(*first)), steps) for part in windows], dim=1
+            )
 
         # Given its input, a layer's pre-activations are independent Gaussians. The first layer's input is
         # the same in all passes, so their moments are computed once.
@@ -93,9 +98,11 @@ class BayesMlp(nn.Module):
         # Pass p reads the noise from row p on. Each row's passes are still independent, and so are each
         # pass's rows, for a thirtieth of the random numbers.
         noise = mean.new_empty(rows + self.passes - 1, width).normal_().unfold(0, rows, 1).mT
-        return self._finish(next_layer(self.slopes[0], self._draw(*later[0]), mean, deviation, noise), steps[1:])
+        return self._finish(
+            next_layer(self.slopes[0], self._draw(*later[0]), mean, deviation, noise), steps[1:]
+        )
 
-    def _finish(self, x: Tensor, steps: list[tuple[Tensor, tuple[Tensor, Tensor]]]) -> Tensor:
+    def _finish(self, x: Tensor, steps: Sequence[tuple[Tensor, tuple[Tensor, Tensor]]]) -> Tensor:
         """Take pre-activations [passes, rows, width] through `steps`, with new weights for each pass."""
         for slopes, posterior in steps:
             x = next_layer(slopes, self._draw(*posterior), x)

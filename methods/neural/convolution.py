@@ -35,7 +35,9 @@ class ConvPool(nn.Conv1d):
         block = self.pool if self.in_channels == 1 else 1
         shifted = torch.cat([functional.pad(weight, (i, block - 1 - i)) for i in range(block)])
         assert self.bias is not None
-        return _Fused.apply(x, shifted.permute(2, 1, 0).contiguous(), self.bias * gain, block, self.pool, dropped)
+        return _Fused.apply(
+            x, shifted.permute(2, 1, 0).contiguous(), self.bias * gain, block, self.pool, dropped
+        )
 
 
 class _Fused(torch.autograd.Function):
@@ -45,7 +47,9 @@ class _Fused(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, block: int, pool: int, dropped: int) -> Tensor:
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, block: int, pool: int, dropped: int
+    ) -> Tensor:
         # x [batch, time, inputs], weight [span, inputs, block * padded filters] -> [batch, steps, filters]
         filters, steps = len(bias), (x.shape[1] - len(weight) + block) // pool
         output = x.new_empty(len(x), steps, filters)
@@ -73,7 +77,9 @@ class _Fused(torch.autograd.Function):
             part = torch.ops.aten.threshold_backward(grad[place], output[place], 0)
             bias_grad += part.sum(0)
             unpooled = grad.new_zeros(len(part), pool, weight.shape[2] // block)
-            unpooled = unpooled.scatter_(1, winners[place][:, None].long(), part[:, None]).view(len(windows), -1)
+            unpooled = unpooled.scatter_(1, winners[place][:, None].long(), part[:, None]).view(
+                len(windows), -1
+            )
             weight_grad.flatten(0, 1).addmm_(windows.T, unpooled)
             if x_grad is not None:
                 taps = (unpooled @ weight.flatten(0, 1).T).view(len(windows), len(weight), -1)

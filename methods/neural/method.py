@@ -140,7 +140,9 @@ class NeuralMethod(Method):
                 spread=example.labels.spread / unit,
                 floored_spread=example.labels.floored_spread / unit,
             )
-            items += [(segment, labels[segment.start : segment.stop]) for segment in self._cut(example.speech)]
+            items += [
+                (segment, labels[segment.start : segment.stop]) for segment in self._cut(example.speech)
+            ]
         return [(segment, labels) for segment, labels in items if labels.count.any()]
 
     def _rate(self, progress: float) -> float:

@@ -13,7 +13,9 @@ class Network(nn.Module):
     centre: Tensor
     deviation: Tensor
 
-    def __init__(self, width: int, encoder: nn.Module, lstm: nn.LSTM, head: nn.Module, per_clip: bool) -> None:
+    def __init__(
+        self, width: int, encoder: nn.Module, lstm: nn.LSTM, head: nn.Module, per_clip: bool
+    ) -> None:
         super().__init__()
         self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("deviation", torch.ones(width))

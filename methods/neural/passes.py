@@ -22,7 +22,11 @@ def affine(x: Tensor, weights: Tensor) -> Tensor:
 
 
 def next_layer(
-    slopes: Tensor, weights: Tensor, mean: Tensor, deviation: Tensor | None = None, noise: Tensor | None = None
+    slopes: Tensor,
+    weights: Tensor,
+    mean: Tensor,
+    deviation: Tensor | None = None,
+    noise: Tensor | None = None,
 ) -> Tensor:
     """`affine(prelu(mean + deviation * noise, slopes), weights)`, as [passes, rows, outputs].
 
@@ -39,7 +43,9 @@ class _PassByPass(torch.autograd.Function):
     """Works in a few reused buffers, and recomputes the activations in place of keeping them."""
 
     @staticmethod
-    def forward(ctx: Any, slopes: Tensor, weights: Tensor, mean: Tensor, deviation: Any, noise: Any) -> Tensor:
+    def forward(
+        ctx: Any, slopes: Tensor, weights: Tensor, mean: Tensor, deviation: Any, noise: Any
+    ) -> Tensor:
         ctx.save_for_backward(slopes, weights, mean, deviation, noise)
         buffer, hidden = mean.new_empty(2, *mean.shape[-2:])
         output = mean.new_empty(len(weights), len(buffer), weights.shape[1])

@@ -1,0 +1,28 @@
+PYTHON ?= python3
+VENV ?= .venv
+# `make demo TORCH=torch==2.13.0` picks a build of torch.
+TORCH ?= torch
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint install
+
+demo: install
+	$(BIN)/lubench run demo
+
+test: install
+	$(BIN)/pytest
+
+# mypy cannot follow an editable install's folder mapping, so it reads a copy laid out as the wheel is.
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/mypy && mkdir -p build/mypy
+	cp -R benchmark build/mypy/lubench && cp -R configs datasets methods build/mypy/lubench
+	$(BIN)/mypy build/mypy/lubench
+
+install: $(VENV)/.installed
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet "$(TORCH)" -e ".[dev]"
+	touch $@

@@ -1,0 +1,82 @@
+import numpy as np
+import opensmile
+import pytest
+import soundfile
+
+from helpers import tone
+from lubench import Egemaps, Speech, UserError
+
+LEVEL = 87  # the column of equivalentSoundLevel_dBp
+
+
+def test_a_stereo_file_at_another_rate_keeps_its_timing(tmp_path):
+    samples = np.zeros((44_100 * 2, 2))
+    samples[44_100:45_864, 1] = tone(0.04, 0.5, rate=44_100)
+    soundfile.write(tmp_path / "a.flac", samples, 44_100)
+    speech = Speech.from_file(tmp_path / "a.flac")
+    assert speech.frames == 50
+    assert np.abs(speech.samples()).reshape(50, 640).sum(1).argmax() == 25
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(None, "no such"), (b"", "cannot be read"), (b"version https://git-lfs.github", "LFS")],
+)
+def test_a_bad_file_is_named(tmp_path, content, cause):
+    if content is not None:
+        (tmp_path / "a.wav").write_bytes(content)
+    with pytest.raises(UserError, match=rf"a\.wav: .*{cause}"):
+        Speech.from_file(tmp_path / "a.wav")
+
+
+@pytest.mark.parametrize("window", [1.0, 4.0])
+def test_egemaps_windows_are_centred_on_their_frames(window):
+    samples = np.random.default_rng(0).normal(0, 1e-4, 300 * 640)
+    samples[150 * 640 : 151 * 640] *= 2000
+    values = Egemaps(window=window)(Speech.from_samples(samples))
+    loud = np.flatnonzero(values[:, LEVEL] > -60)
+    assert values.shape == (300, 88)
+    assert loud.mean() == pytest.approx(150, abs=0.5)
+    assert len(loud) == pytest.approx(window * 25, abs=2)
+
+
+def test_an_egemaps_window_agrees_with_opensmile_on_that_excerpt():
+    samples = np.concatenate([tone(2, 0.02, 120), tone(2, 0.3, 240), tone(2, 0.02, 120)]).astype(np.float32)
+    whole = opensmile.Smile(opensmile.FeatureSet.eGeMAPSv02)(samples[24_000:56_000], 16_000)[0, :, 0]
+    ours = Egemaps(window=2.0)(Speech.from_samples(samples))[62]
+    np.testing.assert_allclose(ours[[0, 10, LEVEL]], whole[[0, 10, LEVEL]], rtol=0.03)
+
+
+@pytest.mark.parametrize("samples", [tone(0.01), np.zeros(8000), tone(0.73)])
+def test_egemaps_is_finite_for_short_and_silent_audio(samples):
+    speech = Speech.from_samples(samples)
+    values = Egemaps()(speech)
+    assert values.shape == (speech.frames, 88)
+    assert np.isfinite(values).all()
+
+
+def test_loud_samples_clip_and_do_not_wrap():
+    loud = tone(1, 1.5)
+    clipped = loud.clip(-1, 32767 / 32768)
+    np.testing.assert_array_equal(*(Egemaps()(Speech.from_samples(x)) for x in (loud, clipped)))
+
+
+def test_features_are_cached_by_content(tmp_path, monkeypatch):
+    samples = (tone(0.5, pitch=333) * 32767).astype(np.int16)
+    for name in ("a.wav", "b.flac"):
+        soundfile.write(tmp_path / name, samples, 16_000)
+    first = Egemaps()(Speech.from_file(tmp_path / "a.wav"))
+    assert not Egemaps(window=1.0).is_ready(Speech.from_file(tmp_path / "a.wav"))
+    monkeypatch.setattr(Egemaps, "compute", None)
+    np.testing.assert_array_equal(Egemaps()(Speech.from_file(tmp_path / "b.flac"), 3, 7), first[3:7])
+    soundfile.write(tmp_path / "a.wav", samples // 2, 16_000)
+    assert not Egemaps().is_ready(Speech.from_file(tmp_path / "a.wav"))
+
+
+def test_a_truncated_cache_is_rebuilt(tmp_path, monkeypatch):
+    monkeypatch.setenv("LUBENCH_CACHE", str(tmp_path / "cache"))
+    soundfile.write(tmp_path / "a.wav", tone(0.5), 16_000)
+    first = Egemaps()(Speech.from_file(tmp_path / "a.wav"))
+    for file in (tmp_path / "cache").rglob("*.f32"):
+        file.write_bytes(file.read_bytes()[:100])
+    np.testing.assert_array_equal(Egemaps()(Speech.from_file(tmp_path / "a.wav")), first)

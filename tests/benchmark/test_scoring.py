@@ -1,0 +1,49 @@
+import audmetric
+import numpy as np
+import pytest
+import scoringrules
+from scipy import stats
+
+from lubench import Gaussian, Prediction
+from lubench.labels import Labels
+from lubench.scoring import METRICS, score
+
+
+def test_every_metric_matches_a_loop_over_frames_with_absent_raters():
+    rng = np.random.default_rng(0)
+    ratings = rng.normal(0, 0.3, (200, 2, 5)).astype(np.float32)
+    ratings[:20] = 0.25
+    ratings[rng.random(ratings.shape) < 0.45] = np.nan
+    mean, spread = rng.normal(0, 0.2, (200, 2)), rng.uniform(0.1, 0.5, (200, 2))
+    loc, scale = mean + 0.05, spread * 1.5
+    scores = score(
+        Labels.from_ratings(ratings, 0.05), Prediction(mean, spread, Gaussian(loc, scale)), ("a", "v")
+    )
+
+    for index, target in enumerate("av"):
+        rows = {metric: [] for metric in METRICS}
+        for frame, given in enumerate(ratings[:, index].astype(float)):
+            y, q = given[~np.isnan(given)], stats.norm(loc[frame, index], scale[frame, index])
+            if len(y) >= 1:
+                rows["ccc_mean"].append((y.mean(), mean[frame, index]))
+                rows["nll"].append(-q.logpdf(y).mean())
+                rows["crps"].append(scoringrules.crps_normal(y, q.mean(), q.std()).mean())
+                rows["coverage_90"].append(((q.ppf(0.05) <= y) & (y <= q.ppf(0.95))).mean())
+            if len(y) >= 2:
+                rows["ccc_std"].append((y.std(ddof=1), spread[frame, index]))
+                truth = y.mean(), max(y.std(ddof=1), 0.05)
+                truths = {"kl_gaussian": stats.norm(*truth)} | (
+                    {"kl_t": stats.t(len(y), *truth)} if len(y) > 2 else {}
+                )
+                for metric, p in truths.items():
+                    rows[metric].append(-q.logpdf(p.mean()) + p.var() / (2 * q.var()) - p.entropy())
+        for metric, values in rows.items():
+            expected = audmetric.concordance_cc(*np.transpose(values)) if "ccc" in metric else np.mean(values)
+            assert scores[target, metric] == pytest.approx(expected, abs=1e-5), metric
+
+
+def test_a_metric_is_absent_without_a_spread_or_enough_raters():
+    labels = Labels.from_ratings(np.random.default_rng(0).normal(size=(9, 1, 2)), 0.01)
+    assert list(score(labels, Prediction(labels.mean), ("a",))) == [("a", "ccc_mean")]
+    scored = score(labels, Prediction(labels.mean, labels.spread), ("a",))
+    assert {metric for _, metric in scored} == set(METRICS) - {"kl_t"}

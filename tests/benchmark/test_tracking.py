@@ -1,0 +1,53 @@
+import pytest
+from mlflow import MlflowClient
+
+from helpers import edit_table, run
+from lubench import RunsFailed
+from lubench.store import Store
+from lubench.tracking import Tracker
+
+pytestmark = pytest.mark.mlflow
+
+
+def logged(client):
+    runs = client.search_runs([client.get_experiment_by_name("lubench/demo").experiment_id])
+    return sorted(runs, key=lambda each: each.info.run_name)
+
+
+def test_mlflow_mirrors_runs_once(tmp_path, clips):
+    out = tmp_path / "résultats 100% #1?"
+    run(clips, out, ["mtl-pu"], report="dev")
+    edit_table(clips, lambda t: t.assign(arousal=t["arousal"] + 0.1 * (t["partition"] == "test")))
+    for _ in range(2):
+        scores = run(clips, out, ["mtl-pu"], report=["dev", "test"])
+    assert (out / "mlflow.db").exists()
+
+    client = Tracker(Store(out), "demo").client
+    *tables, only = logged(client)
+    assert (only.info.run_name, only.info.status) == ("mtl-pu on table, seed 0", "FINISHED")
+    assert (
+        only.data.params.items() >= {"epochs": "2", "seed": "0", "method": "mtl-pu", "threads": "1"}.items()
+    )
+    for row in scores.itertuples():
+        assert only.data.metrics[f"{row.partition}/{row.target}/{row.metric}"] == pytest.approx(row.value)
+    for curve in ("curve/loss", "curve/dev/arousal/kl_gaussian"):
+        assert [point.step for point in client.get_metric_history(only.info.run_id, curve)] == [1, 2]
+    artifacts = {file.path for file in client.list_artifacts(only.info.run_id)}
+    assert artifacts == {"curves.csv", "predictions", "run.json", "weights.safetensors"}
+    assert len(tables) == 2
+    assert "leaderboard.md" in {file.path for file in client.list_artifacts(tables[0].info.run_id)}
+
+
+def test_a_broken_store_loses_nothing_and_a_good_one_catches_up(tmp_path, clips, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "nonsense://user:secret@store")
+    with pytest.raises(RunsFailed, match="results are stored") as error:
+        run(clips, tmp_path / "out", ["constant"])
+    assert "secret" not in str(error.value)
+    assert (tmp_path / "out/scores.csv").exists()
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/elsewhere.db")
+    with pytest.raises(RunsFailed, match="stl on table, seed 0 failed"):
+        run(clips, tmp_path / "out", ["constant", "stl"], learning_rate=1e30, epochs=3)
+    assert [each.info.status for each in logged(MlflowClient())] == ["FINISHED", "FINISHED", "FAILED"]
+    assert not (tmp_path / "out/mlflow.db").exists()

@@ -1,0 +1,52 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from helpers import write_table
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_environment(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LUBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("MLFLOW_TRACKING_URI", raising=False)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _mlflow_only_where_marked(request, monkeypatch):
+    """A new MLflow database takes seconds to make, so only tests that are marked `mlflow` get one."""
+    if not request.node.get_closest_marker("mlflow"):
+        monkeypatch.setattr("lubench.runner.Tracker", _NoTracker)
+
+
+class _NoTracker:
+    error = ""
+
+    def __init__(self, *_):
+        self.log_run = self.log_tables = self.hint = lambda *_: ""
+
+
+@pytest.fixture
+def clips(tmp_path):
+    """A `table` corpus of rated clips."""
+    return write_table(tmp_path / "clips", per_clip=True)
+
+
+@pytest.fixture
+def traces(tmp_path):
+    """A `table` corpus of ratings over time."""
+    return write_table(tmp_path / "traces", per_clip=False)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("LUBENCH_TEST_DATA")
+    if not folder:
+        pytest.skip("LUBENCH_TEST_DATA is not set")
+    return Path(folder)

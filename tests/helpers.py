@@ -1,0 +1,88 @@
+"""Small corpora and plans for the tests."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import soundfile
+
+import lubench
+from lubench import cli
+from lubench.store import Store
+
+ROOT = Path(__file__).parents[1]
+PAPER_METHODS = ["e2e", "stl", "mtl-pu", "mu", "mu-lu", "t-lu"]
+#: Overrides that make the demo take a moment.
+TINY = {"epochs": 2, "filters": [4, 4, 8], "lstm_size": 8, "head_sizes": [8, 8], "passes": 4, "threads": 1}
+
+
+def tone(seconds, level=0.1, pitch=200, rate=16_000):
+    return level * np.sin(2 * np.pi * pitch * np.arange(round(seconds * rate)) / rate)
+
+
+def write_table(folder, per_clip, raters=4):
+    """Six speakers with two files each, whose loudness follows arousal. Returns the CSV's path."""
+    rng = np.random.default_rng(0)
+    (folder / "audio").mkdir(parents=True)
+    rows = []
+    for number in range(12):
+        speaker, arousal = number // 2, rng.uniform(-0.6, 0.6)
+        file, partition = f"audio/{number}.wav", ["train", "train", "train", "dev", "test", "test"][speaker]
+        soundfile.write(folder / file, tone(1 + number / 20, 0.1 * 4**arousal, 150 + 10 * number), 16_000)
+        for rater in range(raters):
+            for time in [None] if per_clip else np.arange(1, 11) / 10:
+                values = np.round(rng.normal([arousal, -arousal], 0.1), 3)
+                rows.append((file, f"s{speaker}", partition, f"r{rater}", time, *values))
+    table = pd.DataFrame(
+        rows, columns=["file", "speaker", "partition", "rater", "time", "arousal", "valence"]
+    )
+    table.dropna(axis=1).to_csv(folder / "ratings.csv", index=False)
+    return folder / "ratings.csv"
+
+
+def edit_table(path, change):
+    change(pd.read_csv(path)).to_csv(path, index=False)
+
+
+def run(table, out, methods, seeds=1, plugins=(), device="cpu", **settings):
+    return lubench.run(
+        "demo",
+        data={"table": table},
+        out=out,
+        methods=methods,
+        seeds=seeds,
+        plugins=plugins,
+        settings=TINY | settings,
+        device=device,
+        quiet=True,
+    )
+
+
+def entries(out):
+    return json.loads((out / "plan.json").read_text())["entries"]
+
+
+def predictions(out):
+    """The stored arrays by (method, seed, partition)."""
+    store = Store(out)
+    return {
+        (e["method"], e["seed"], e["partition"]): store.read_arrays(e["predictions"])[0] for e in entries(out)
+    }
+
+
+def trained(out):
+    """When each stored run was trained."""
+    return {path.parent.relative_to(out): path.stat().st_mtime_ns for path in out.glob("runs/*/*/run.json")}
+
+
+def command(capsys, *arguments):
+    """Run the command in this process. Returns its exit status, output and errors."""
+    before, sys.argv = sys.argv, ["lubench", *map(str, arguments)]
+    try:
+        cli.main()
+    except SystemExit as stop:
+        return stop.code, *capsys.readouterr()
+    finally:
+        sys.argv = before
