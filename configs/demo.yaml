@@ -1,24 +1,20 @@
 description: The six methods on synthetic speech, at a reduced size and budget.
 corpora: [synthetic]
-methods:
-  constant:
-  e2e:
-  stl:
-  mtl-pu:
-  mu:
-  mu-lu:
-  t-lu:
+methods: [constant, e2e, stl, mtl-pu, mu, mu-lu, t-lu]
 seeds: 3
+# Scores repeat exactly only at an equal number of threads.
+threads: 2
 settings:
   stack: aligned
   filters: [8, 16, 32]
+  kernels: [16, 6, 6]
   window: 1.0
   lstm_size: 32
   head_sizes: [32, 32]
-  mu_init: [-0.3, 0.3]
+  mu_init: [-0.5, 0.5]
   dropout: 0.0
-  epochs: 10
-  learning_rate: 0.005
+  epochs: 8
+  learning_rate: 0.003
   schedule: cosine
-  sequence_frames: 100
+  sequence_frames: 50
   complexity_per: training-set

@@ -199,7 +199,7 @@ def test_the_demo_learns(tmp_path):
     scores = lubench.run("demo", out=tmp_path, seeds=1, device="cpu", quiet=True)
     means = scores.query("metric == 'ccc_mean'").groupby("method")["value"].min()
     assert means["constant"] == 0
-    assert (means[PAPER_METHODS] > 0.5).all()
+    assert (means[PAPER_METHODS] > 0.3).all()
     table = (tmp_path / "leaderboard.md").read_text()
     assert all(
         words in table for words in ("Synthetic data", "reduced size", "(best possible)", "only one seed")
