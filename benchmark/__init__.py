@@ -3,6 +3,7 @@
 Names are imported on first use, so that `lubench --help` loads no heavy library.
 """
 
+import time
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from lubench.method import Method as Method
     from lubench.prediction import Prediction as Prediction
 
+_IMPORTED_AT = time.time()
 _HOMES = {
     "Adapter": "adapter",
     "Corpus": "data",

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from lubench.errors import UserError
 from lubench.experiment import resolve
 from lubench.hardware import choose_device
 from lubench.method import Method
@@ -21,16 +22,20 @@ def run(
     methods: Sequence[str | type[Method]] | None = None,
     seeds: int | None = None,
     settings: Mapping[str, Any] | None = None,
-    plugins: Sequence[str | Path] = (),
+    plugins: Sequence[str | Path | type] = (),
     device: str = "auto",
     quiet: bool = False,
 ) -> pd.DataFrame:
     """Run a YAML file or a shipped config, and return the content of `scores.csv`.
 
-    The arguments are the command's options; `settings` is `--set`, and `methods` may also hold classes.
+    The arguments are the command's options; `settings` is `--set`, and `methods` and `plugins` take classes.
     A mistake in them raises `UserError` before any training. If runs fail, the others finish and are
     stored, and then `RunsFailed` is raised.
     """
+    if data and not (
+        isinstance(data, Mapping) and all(isinstance(p, str | Path | None) for p in data.values())
+    ):
+        raise UserError("data maps a corpus's name to its path, as in data={'table': 'ratings.csv'}")
     overrides = dict(settings or {}) | ({} if seeds is None else {"seeds": seeds})
     if isinstance(methods, str):
         methods = [name.strip() for name in methods.split(",") if name.strip()]

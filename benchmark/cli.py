@@ -107,6 +107,10 @@ def main() -> None:
     """Run the command. A user's mistake exits with 2, and a failed run with 1."""
     try:
         app(prog_name="lubench")
+    except SystemExit as stop:
+        if stop.code == 130:
+            print("\nInterrupted. Finished runs are stored; repeat the command to go on.", file=sys.stderr)
+        raise
     except (UserError, RunsFailed, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UserError) else 1)

@@ -100,6 +100,9 @@ def checked(
             converted[name] = TypeAdapter(tuple[types[name]], config=rules).validate_python((value,))[0]  # type: ignore[valid-type]
         except ValidationError as error:
             first = error.errors()[0]
+            if first["type"] in ("missing", "too_long", "tuple_type"):
+                cause = "It takes a list of a fixed length, in square brackets; see its default in the docs."
+                raise UserError(f"{place}: {name} is {value!r}. {cause}") from error
             key = ".".join(map(str, (name, *first["loc"][1:])))
             raise UserError(f"{place}: {key} is {first['input']!r}. {first['msg']}.") from error
     return converted

@@ -57,20 +57,30 @@ class Recording:
     ratings: dict[str, Ratings]
     truth: RaterModel | None = None
 
+    def __post_init__(self) -> None:
+        for name in ("id", "speaker"):
+            object.__setattr__(self, name, str(getattr(self, name)))
+        if not isinstance(self.speech, Speech):
+            raise UserError(f"{self.id}: the audio must be a Speech, as `read_audio` returns")
+        if not (
+            isinstance(self.ratings, dict) and all(isinstance(r, Ratings) for r in self.ratings.values())
+        ):
+            raise UserError(f"{self.id}: the ratings must map each target's name to a Ratings object")
+
 
 @dataclass(frozen=True)
 class Corpus:
     """What an adapter returns. Construction refuses a corpus that leaks between partitions.
 
     `left_out` counts what the adapter dropped, by reason. `notes` are printed under every table.
-    `scale` is the lowest and highest rating.
+    `scale` is the lowest and highest rating, if the adapter knows them.
     """
 
     recordings: list[Recording]
     per_clip: bool
     left_out: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    scale: tuple[float, float] = (-1.0, 1.0)
+    scale: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         ids: set[str] = set()

@@ -1,5 +1,6 @@
 """openSMILE's eGeMAPS functionals on a sliding window."""
 
+import math
 import tempfile
 import threading
 from functools import cache
@@ -9,12 +10,10 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from lubench.audio import FRAME_RATE, SAMPLE_RATE, Speech
+from lubench.audio import FRAME_RATE, FRAME_SAMPLES, SAMPLE_RATE, Speech
 from lubench.features import Feature
 from lubench.settings import Bounds
 
-# openSMILE returns NaN for less than 60 ms.
-_SHORTEST = SAMPLE_RATE // 10
 _LOCK = threading.Lock()
 
 
@@ -30,12 +29,13 @@ class Egemaps(Feature):
     def compute(self, speech: Speech) -> np.ndarray:
         # openSMILE converts to 16 bits, where a sample at 1.0 wraps round to -1.0.
         samples = speech.samples().clip(-1, 32767 / 32768)
-        samples = np.pad(samples, (0, max(_SHORTEST - len(samples), 0)))
+        # openSMILE fills a window that overhangs the audio with copies of the edge frame, which lets one
+        # click decide a short clip's features. The audio's mirror image keeps its statistics.
+        margin = math.ceil(self.window * FRAME_RATE / 2) + 1
+        samples = np.pad(samples, margin * FRAME_SAMPLES, mode="symmetric")
         with _LOCK:
             extractor, _ = _extractor(self.window)
-        values = extractor(samples, SAMPLE_RATE)[0].T
-        # Rows go on for half a window past the audio. A very short window can end a row early.
-        return values[np.arange(speech.frames).clip(max=len(values) - 1)]
+        return extractor(samples, SAMPLE_RATE)[0].T[margin : margin + speech.frames]
 
 
 @cache

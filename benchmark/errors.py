@@ -1,5 +1,6 @@
 """The exceptions that users meet."""
 
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
@@ -19,6 +20,17 @@ class RunsFailed(Exception):
     def __init__(self, message: str, scores: Any = None) -> None:
         super().__init__(message)
         self.scores = scores
+
+
+def explain(error: Exception) -> str:
+    """One line for an error in a user's code."""
+    return str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+
+
+def place_of(error: Exception, file: str) -> str:
+    """`file`, with the last of its lines that `error` passed through."""
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
+    return f"{file}, line {lines[-1]}" if lines else file
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:

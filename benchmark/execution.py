@@ -6,11 +6,13 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 
 from lubench import training
+from lubench.audio import FRAME_RATE
 from lubench.errors import Declined
-from lubench.hardware import PRECISION, using_threads, versions
+from lubench.hardware import PRECISION, computing_with, versions
 from lubench.method import Method
 from lubench.plan import Run
 from lubench.store import Store
@@ -34,7 +36,7 @@ def execute(run: Run, store: Store, threads: int, progress: Callable[[int, int],
     failure = f"{run.folder}/failure.json"
     try:
         if not is_finished(run, store):
-            with using_threads(threads):
+            with computing_with(threads):
                 method = _restore(run, store) or _train(run, store, threads, progress)
                 for name, partition in run.corpus.reported.items():
                     if not store.has(run.predictions(name)):
@@ -72,7 +74,11 @@ def _train(run: Run, store: Store, threads: int, progress: Callable[[int, int], 
     # Predictions of an earlier fit must not stand beside this one's.
     for old in (store.root / run.folder).glob("predictions/*"):
         old.unlink()
-    if (state := method.state()) is not None:
+    state = method.state()
+    if state is not None and not _restores(run, method, state):
+        state = None
+    store.remove(f"{run.folder}/weights.safetensors")
+    if state is not None:
         store.write_arrays(f"{run.folder}/weights.safetensors", state)
     if curves:
         store.write_csv(f"{run.folder}/curves.csv", pd.DataFrame(curves))
@@ -94,3 +100,17 @@ def _train(run: Run, store: Store, threads: int, progress: Callable[[int, int], 
     }
     store.write_json(f"{run.folder}/run.json", record)
     return method
+
+
+def _restores(run: Run, fitted: Method, state: dict[str, np.ndarray]) -> bool:
+    """Whether `state` holds all that `fit` learnt: a new instance must predict some training audio alike."""
+    sample = run.corpus.train.sample(30 * FRAME_RATE)
+    expected = training.predict(fitted, sample).arrays()
+    try:
+        (restored := run.method()).restore(state)
+        found = training.predict(restored, sample).arrays()
+        return all(
+            np.allclose(found[name], values, rtol=1e-4, atol=1e-6) for name, values in expected.items()
+        )
+    except Exception:
+        return False

@@ -7,7 +7,8 @@ from typing import Any
 
 from lubench.adapter import Adapter
 from lubench.config import CONFIG_TYPES, Config, checked, find_config, read_config
-from lubench.errors import UserError, unknown
+from lubench.errors import UserError, explain, unknown
+from lubench.files import digest
 from lubench.method import Method
 from lubench.registry import Registry, load_registry
 
@@ -25,6 +26,24 @@ class Choice:
     def build(self) -> Any:
         """A new instance."""
         return self.cls(**self.given)
+
+    def validate(self, place: str) -> None:
+        """Refuse a class that cannot be built with its settings, or whose defaults are not of their types."""
+        try:
+            settings = (built := self.build()).settings()
+            applied = all(digest(settings[name]) == digest(value) for name, value in self.given.items())
+            if isinstance(built, Method):
+                built.validate()
+        except Exception as error:
+            if not (isinstance(error, TypeError) and "__init__()" in str(error)):
+                raise UserError(f"{place}: {explain(error)}") from error
+            applied = False
+        if not applied:
+            raise UserError(
+                f"{place}: its constructor does not take its settings. Remove `__init__` or `@dataclass`: "
+                "annotated class attributes are the settings."
+            )
+        checked({k: v for k, v in settings.items() if v is not None}, self.cls.setting_types(), place)
 
     def update(self, values: Mapping[str, Any], place: str) -> None:
         """Check and take `values`."""
@@ -47,7 +66,7 @@ def resolve(
     data: Mapping[str, str | Path | None] | None = None,
     methods: Sequence[str | type[Method]] | None = None,
     overrides: Mapping[str, Any] | None = None,
-    plugins: Sequence[str | Path] = (),
+    plugins: Sequence[str | Path | type] = (),
 ) -> Experiment:
     """Read a config and apply the overrides. Every mistake in either is found here."""
     file = find_config(config_name)
@@ -63,6 +82,8 @@ def resolve(
         methods = [*listed, *(cls.name for cls in added if issubclass(cls, Method) and cls not in used)]
     chosen = {}
     for method in methods:
+        if not isinstance(method, str | type):
+            raise UserError("methods takes names and classes, not instances. Give values in `settings`.")
         if isinstance(method, type):
             registry.add(method)
         label = method.name if isinstance(method, type) else method
@@ -93,6 +114,8 @@ def resolve(
             named[label].update({name: value}, place)
         else:
             raise UserError(f"{place}: {unknown('method or corpus', label, named)}")
+    for label, choice in (*chosen.items(), *corpora.items()):
+        choice.validate(f"{label} ({choice.cls.__name__})")
     return Experiment(file.stem, config, chosen, corpora, registry.problems)
 
 
@@ -110,6 +133,10 @@ def _corpora(
     for label in data or config.corpora:
         settings = dict(config.corpora.get(label, {}))
         place = f"{file}, corpora.{label}" if label in config.corpora else "--data"
+        if place == "--data" and label not in registry.corpora and ".csv" in f"{label}{(data or {})[label]}":
+            raise UserError(
+                f"--data: unknown corpus {label!r}. For your own CSV file, write --data table=PATH."
+            )
         adapter: type[Adapter] = registry.adapter(str(settings.pop("adapter", label)), place)
         in_config, on_line = settings.pop("path", None), (data or {}).get(label)
         path = None if in_config is None else file.parent / Path(str(in_config)).expanduser()

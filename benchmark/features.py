@@ -29,7 +29,7 @@ class Feature(Configurable, ABC):
     @cached_property
     def key(self) -> str:
         """A hash of the settings, the source and `version`."""
-        source = fingerprint(type(self), harness=False)
+        source = fingerprint(*(cls for cls in type(self).__mro__ if issubclass(cls, Feature)), harness=False)
         return digest(type(self).__name__, self.settings(), self.version(), source)
 
     def __call__(self, speech: Speech, start: int = 0, stop: int | None = None) -> np.ndarray:

@@ -14,15 +14,22 @@ from lubench.errors import UserError
 
 
 def digest(*items: Any) -> str:
-    """A stable hash of arrays and JSON values."""
+    """A stable hash of arrays, JSON values and other objects."""
     hashed = hashlib.sha256()
     for item in items:
         if isinstance(item, np.ndarray):
             hashed.update(f"{item.dtype}{item.shape}".encode())
             hashed.update(np.ascontiguousarray(item).data)
         else:
-            hashed.update(json.dumps(item, sort_keys=True, default=str).encode() + b"\0")
+            hashed.update(json.dumps(item, sort_keys=True, default=_hash_object).encode() + b"\0")
     return hashed.hexdigest()[:32]
+
+
+def _hash_object(value: Any) -> str:
+    # Not the object's text, which may be abbreviated.
+    import joblib
+
+    return str(joblib.hash(value))
 
 
 def read_text(path: Path) -> str:

@@ -10,16 +10,20 @@ import importlib.util
 import inspect
 import sys
 import sysconfig
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import lubench
 from lubench.files import digest
+
+# Nothing in these can move a prediction.
+_PLUMBING = {"lubench", "lubench.errors", "lubench.files", "lubench.fingerprint"}
 
 
 def fingerprint(*objects: Any, harness: bool = True) -> str:
@@ -28,7 +32,7 @@ def fingerprint(*objects: Any, harness: bool = True) -> str:
     With `harness=False`, lubench's own files count only if they define one of `objects`.
     """
     homes = [inspect.getmodule(thing) for thing in objects]
-    if not all(home and getattr(home, "__file__", None) for home in homes):
+    if not all(Path(getattr(home, "__file__", None) or "").is_file() for home in homes):
         # Code typed into a notebook or a prompt has no file to vouch for it, so it matches nothing.
         return uuid.uuid4().hex
     pending = [home for home in homes if home]
@@ -47,6 +51,47 @@ def fingerprint(*objects: Any, harness: bool = True) -> str:
     return digest(sorted(hashes.values()))
 
 
+def live_values(cls: type) -> str:
+    """Hash what a user's class can read that its source does not fix, such as a loop's variable.
+
+    That is its class attributes, and the globals and enclosing variables that its functions name.
+    """
+    hashes: list[str] = []
+    seen: set[int] = set()
+
+    def visit(value: Any) -> None:
+        if isinstance(value, property | staticmethod | classmethod):
+            value = value.fget if isinstance(value, property) else value.__func__
+        if isinstance(value, type | FunctionType):
+            home = value.__module__.partition(".")[0]
+            if id(value) in seen or home == "lubench" or not (home in packages or _is_users(home)):
+                return
+            seen.add(id(value))
+        if isinstance(value, type):
+            members = [member for name, member in vars(value).items() if not name.startswith(("__", "_abc"))]
+            for member in (*members, *value.__bases__):
+                visit(member)
+        elif isinstance(value, FunctionType):
+            named = [value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__]
+            cells = inspect.getclosurevars(value).nonlocals.values()
+            for item in (*named, *cells, value.__defaults__, value.__kwdefaults__):
+                visit(item)
+        elif hasattr(value, "setting_types"):
+            visit(type(value))
+        elif not isinstance(value, ModuleType):
+            with suppress(Exception):  # a lock or an open file has no value to hash
+                hashes.append(digest(value))
+
+    packages = {"__main__", cls.__module__.partition(".")[0]}
+    visit(cls)
+    return digest(hashes)
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = [name for const in code.co_consts if isinstance(const, CodeType) for name in _names(const)]
+    return [*code.co_names, *inner]
+
+
 @cache
 def _parse(source: bytes) -> tuple[str, list[ast.Import | ast.ImportFrom]]:
     nodes = list(ast.walk(tree := ast.parse(source)))
@@ -57,14 +102,24 @@ def _parse(source: bytes) -> tuple[str, list[ast.Import | ast.ImportFrom]]:
     return digest(ast.unparse(tree)), [n for n in nodes if isinstance(n, ast.Import | ast.ImportFrom)]
 
 
+def remember(module: ModuleType | None) -> None:
+    """Keep the source of a module that is being imported: a later edit is not the code that runs."""
+    file = Path(getattr(module, "__file__", None) or "")
+    if module and file.is_file():
+        # Reloading gives the module a new spec, and so a new reading.
+        vars(module)["__lubench_source__"] = module.__spec__, file.read_bytes()
+
+
 def _read(module: ModuleType) -> tuple[str, list[ast.Import | ast.ImportFrom]]:
-    # The source stays with the loaded module: a later edit to the file is not the code that runs.
-    # Reloading gives the module a new spec, and so a new reading.
     spec, source = vars(module).get("__lubench_source__", (None, None))
-    if source is None or spec is not module.__spec__:
-        source = Path(str(module.__file__)).read_bytes()
-        vars(module)["__lubench_source__"] = module.__spec__, source
-    return _parse(source)
+    if source is not None and spec is module.__spec__:
+        return _parse(source)
+    file = Path(str(module.__file__))
+    hashed, imports = _parse(file.read_bytes())
+    # If the file changed while this process ran, either version may be loaded, so no other process's
+    # result may be served from it.
+    edited = lubench._IMPORTED_AT < file.stat().st_mtime <= time.time()
+    return digest(hashed, lubench._IMPORTED_AT) if edited else hashed, imports
 
 
 def _resolve(
@@ -74,7 +129,7 @@ def _resolve(
     names: list[str] = []
     for node in imports:
         if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
+            names += [name for alias in node.names for name in (alias.name, alias.name.partition(".")[0])]
             if any(alias.name.partition(".")[0] == "lubench" for alias in node.names):
                 names += [f"lubench.{home}" for name, home in lubench._HOMES.items() if name != "run"]
         elif node.module == "lubench" and not node.level:
@@ -86,7 +141,7 @@ def _resolve(
             names += [base, *(f"{base}.{alias.name}" for alias in node.names)]
     for name in names:
         top = name.partition(".")[0]
-        if name != "lubench" and (top in packages or _is_users(top)):
+        if name not in _PLUMBING and (top in packages or _is_users(top)):
             with suppress(ImportError):  # `name` is an attribute, or an optional module that is absent
                 found = importlib.import_module(name)
                 if str(getattr(found, "__file__", "")).endswith(".py"):
@@ -97,7 +152,10 @@ def _is_users(package: str) -> bool:
     """Whether a top-level module lies outside the standard library and the installed libraries."""
     if package in sys.stdlib_module_names or package == "__main__":
         return False
-    spec = importlib.util.find_spec(package)
+    try:
+        spec = importlib.util.find_spec(package)
+    except ValueError:  # a module that was made at run time
+        return False
     if spec is None:
         return False
     place = Path(spec.origin or next(iter(spec.submodule_search_locations or []), ""))

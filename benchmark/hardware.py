@@ -28,11 +28,11 @@ def choose_device(name: str) -> str:
 
 
 @contextmanager
-def using_threads(threads: int) -> Iterator[None]:
-    """Hold torch and the BLAS libraries to `threads` threads."""
+def computing_with(threads: int) -> Iterator[None]:
+    """Hold torch and the BLAS libraries to `threads` threads, and cuDNN to float32 in place of TF32."""
     before = torch.get_num_threads()
     try:
-        with threadpool_limits(threads):
+        with threadpool_limits(threads), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             torch.set_num_threads(threads)
             yield
     finally:

@@ -1,6 +1,5 @@
 """The leaderboard as Markdown, laid out so that it also reads well in a terminal."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -16,8 +15,11 @@ _SECTION_KEYS = ("train_corpus", "test_corpus", "partition")
 _ARROWS: dict[str | float, str] = {"greater": "↑", "less": "↓"}
 
 
-def leaderboard(record: Record, scores: pd.DataFrame, tests: pd.DataFrame) -> str:
-    """A table for each reported partition and target, with all that a reader needs to interpret it."""
+def leaderboard(record: Record, scores: pd.DataFrame, tests: pd.DataFrame, width: int | None = None) -> str:
+    """A table for each reported partition and target, with all that a reader needs to interpret it.
+
+    A table wider than `width` characters is split.
+    """
     blocks = [f"# Leaderboard: {escape(record.name)}", escape(record.description)]
     for section in record.sections:
         place = {key: getattr(section, key) for key in _SECTION_KEYS}
@@ -25,7 +27,10 @@ def leaderboard(record: Record, scores: pd.DataFrame, tests: pd.DataFrame) -> st
         blocks.append(f"## {escape(section.test_corpus)}, {section.partition} partition")
         for target in section.targets:
             chosen = (_where(table, **place, target=target) for table in (scores, tests))
-            blocks += [f"### {escape(target)}", _table(record, section, target, entries, *chosen)]
+            blocks += [
+                f"### {escape(target)}",
+                *_fit(_rows(record, section, target, entries, *chosen), width),
+            ]
         notes = [*section.notes, *_run_notes(entries), *_untested_notes(record, _where(tests, **place))]
         if section.best:
             notes.append(
@@ -41,17 +46,16 @@ def escape(text: str) -> str:
     return re.sub(r"([\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(text.split()))
 
 
-def _table(
+def _rows(
     record: Record,
     section: Section,
     target: str,
     entries: list[Entry],
     scores: pd.DataFrame,
     tests: pd.DataFrame,
-) -> str:
+) -> list[list[str]]:
     failed = {entry.method for entry in entries if entry.status == "failed"}
-    declined = {entry.method for entry in entries if entry.status == "declined"}
-    stars = {m: marks(_where(tests, metric=m), set(record.anchors), failed | declined) for m in BETTER}
+    stars = {m: marks(_where(tests, metric=m), set(record.anchors), failed) for m in BETTER}
     values = {key: group["value"].to_numpy() for key, group in scores.groupby(["method", "metric"])}
     rows = []
     for method in record.methods:
@@ -63,7 +67,17 @@ def _table(
     if best := section.best.get(target):
         rows.append(["(best possible)", *(_cell(np.array([best[m]]) if m in best else None) for m in BETTER)])
     headers = ["method", *(f"{m} {_ARROWS.get(better, f'→ {better}')}" for m, better in BETTER.items())]
-    return tabulate(rows, headers, tablefmt="github", disable_numparse=True)
+    return [headers, *rows]
+
+
+def _fit(rows: list[list[str]], width: int | None) -> list[str]:
+    """The table, or as many tables as `width` needs, each with the first column."""
+    for end in range(len(rows[0]), 1, -1):
+        table = tabulate([row[:end] for row in rows], "firstrow", "github", disable_numparse=True)
+        if width is None or table.index("\n") <= width:
+            break
+    rest = [[row[0], *row[end:]] for row in rows]
+    return [table, *(_fit(rest, width) if end < len(rows[0]) else [])]
 
 
 def _cell(values: np.ndarray | None, mark: str = "") -> str:
@@ -81,7 +95,7 @@ def _run_notes(entries: list[Entry]) -> list[str]:
         if entry.status != "finished":
             seeds[entry.method, entry.status, entry.reason].append(str(entry.seed))
     return [
-        f"{method} {status} (seed {', '.join(numbers)}), so it gets no marks: {reason}"
+        f"{method} {status} (seed {', '.join(numbers)}): {reason}"
         for (method, status, reason), numbers in seeds.items()
     ]
 
@@ -101,7 +115,8 @@ def _method_notes(record: Record) -> list[str]:
         "method does not predict what the metric needs, or that there are too few raters.",
         "`**` is better than all other methods in its column, `*` better than some: one-tailed Welch "
         f"t-tests over seeds at {ALPHA}, with Holm's correction over the column's ordered pairs. Seeds show "
-        "how training varies, not how speakers do.",
+        "how training varies, not how speakers do. coverage_90 is tested by each seed's distance from 0.9. A "
+        "method with a failed run gets no marks.",
         "Selection: the model at the end of training. No reported label reaches a method.",
     ]
     if record.anchors:
@@ -110,7 +125,7 @@ def _method_notes(record: Record) -> list[str]:
     users, shared = defaultdict(list), defaultdict(list)
     for method, settings in record.methods.items():
         for name, value in settings.items():
-            users[f"{name} {value if isinstance(value, str) else json.dumps(value)}"].append(method)
+            users[f"{name} {', '.join(map(str, value)) if isinstance(value, list) else value}"].append(method)
     for setting, methods in users.items():
         shared[", ".join(methods)].append(setting)
     return notes + [

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from lubench.audio import Speech
+from lubench.errors import Declined, UserError
 from lubench.features import Feature
 from lubench.labels import Labels
 from lubench.prediction import Prediction
@@ -78,6 +79,11 @@ class Method(Configurable, ABC):
     def predict(self, speech: Speech) -> Prediction:
         """Predict `self.rows(speech)` rows for one recording."""
 
+    def validate(self) -> None:
+        """Raise `UserError` if the method cannot run as it is set up. Called before anything is trained."""
+        if not isinstance(self.feature, Feature | None):
+            raise UserError("its `feature` must be an instance, such as `Egemaps()`, with the brackets")
+
     def rows(self, speech: Speech) -> int:
         """One row per frame, or one in all where clips are rated."""
         return 1 if self.setup.per_clip else speech.frames
@@ -92,6 +98,8 @@ class Method(Configurable, ABC):
     def table(self, train: TrainingSet) -> tuple[np.ndarray, Labels]:
         """Inputs and labels of the training rows that have `min_raters` raters for every target."""
         rated = (train.labels.count >= self.min_raters).all(axis=1)
+        if not rated.any():
+            raise Declined(f"it needs training rows with {self.min_raters} raters for every target at once")
         inputs = np.concatenate([self.inputs(example.speech) for example in train.examples])
         return inputs[rated], train.labels[rated]
 

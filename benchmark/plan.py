@@ -4,10 +4,9 @@ from dataclasses import dataclass, replace
 
 from lubench import training
 from lubench.audio import FRAME_RATE
-from lubench.errors import UserError
 from lubench.experiment import Choice, Experiment
 from lubench.files import digest, slug
-from lubench.fingerprint import fingerprint
+from lubench.fingerprint import fingerprint, live_values
 from lubench.hardware import PRECISION
 from lubench.method import Method, Setup
 from lubench.prepared import PreparedCorpus
@@ -50,14 +49,16 @@ class Run:
 
 def make_plan(experiment: Experiment, corpora: list[PreparedCorpus], device: str) -> list[Run]:
     """Seeds vary slowest, so that an interrupted plan has results for every method."""
-    keys = {label: _method_key(label, choice) for label, choice in experiment.methods.items()}
+    keys = {label: _method_key(choice) for label, choice in experiment.methods.items()}
     # An odd number of frames, so that the window is centred.
     median_frames = round(experiment.config.median_filter * FRAME_RATE) // 2 * 2 + 1
     runs = []
     for seed in range(experiment.config.seeds):
         for prepared in corpora:
             corpus = prepared.corpus
-            setup = Setup(prepared.train.targets, corpus.per_clip, corpus.scale, prepared.floor, seed, device)
+            setup = Setup(
+                prepared.train.targets, corpus.per_clip, prepared.scale, prepared.floor, seed, device
+            )
             data = prepared.train.key, prepared.monitor and prepared.monitor.key
             for label, choice in experiment.methods.items():
                 key = digest(FORMAT, PRECISION, keys[label], data, vars(replace(setup, device="")))
@@ -65,11 +66,9 @@ def make_plan(experiment: Experiment, corpora: list[PreparedCorpus], device: str
     return runs
 
 
-def _method_key(label: str, choice: Choice) -> str:
-    try:
-        method: Method = choice.build()
-        feature = method.feature and method.feature.key
-    except (AttributeError, TypeError) as error:
-        raise UserError(f"the method {label} is incomplete: {error}") from error
-    source = fingerprint(choice.cls, training)
+def _method_key(choice: Choice) -> str:
+    method: Method = choice.build()
+    # The data enter the key by content, so the code that prepares them need not.
+    source = fingerprint(choice.cls), fingerprint(training, harness=False), live_values(choice.cls)
+    feature = method.feature and method.feature.key
     return digest(choice.cls.__qualname__, choice.cls.name, method.settings(), feature, source)

@@ -8,9 +8,10 @@ import numpy as np
 from lubench.adapter import Adapter
 from lubench.audio import FRAME_RATE
 from lubench.data import Corpus
-from lubench.errors import UserError
+from lubench.errors import UserError, explain, place_of
 from lubench.labels import RATERS_FOR_SPREAD, RATERS_FOR_T
 from lubench.partitions import Partition
+from lubench.progress import plural
 
 #: About this much of the dev partition is scored after each epoch, for the curves.
 MONITOR_FRAMES = 5 * 60 * FRAME_RATE
@@ -23,6 +24,7 @@ class PreparedCorpus:
     name: str
     adapter: Adapter
     corpus: Corpus
+    scale: tuple[float, float]
     floor: float
     train: Partition
     reported: dict[str, Partition]
@@ -36,8 +38,15 @@ class PreparedCorpus:
             corpus = adapter.load(path or Path())
         except UserError as error:
             raise UserError(error if str(place) in str(error) else f"{place}: {error}") from error
-        low, high = corpus.scale
-        floor = adapter.spread_floor or (0.05 if corpus.per_clip else 0.01) * (high - low) / 2
+        except Exception as error:
+            source = place_of(error, adapter.load.__code__.co_filename)
+            raise UserError(
+                f"{place}: cannot be read as {adapter.name}: {explain(error)} ({source})"
+            ) from error
+        if not isinstance(corpus, Corpus):
+            raise UserError(
+                f"{type(adapter).__name__}.load must return a Corpus, not {type(corpus).__name__}"
+            )
         rated = {
             recording.partition
             for recording in corpus.recordings
@@ -47,6 +56,8 @@ class PreparedCorpus:
         for partition in ("train", *report):
             if partition not in rated:
                 raise UserError(f"{place}: the {partition} partition has no rated recordings")
+        low, high = scale = corpus.scale or _training_scale(corpus)
+        floor = adapter.spread_floor or (0.05 if corpus.per_clip else 0.01) * (high - low) / 2
         weighted = adapter.mean == "evaluator-weighted"
         parts = {
             partition: Partition.prepare(corpus, corpus.partition(partition), floor, weighted)
@@ -56,36 +67,54 @@ class PreparedCorpus:
             if not counts.any():
                 raise UserError(f"{place}: the train partition has no {target} ratings")
         monitor = parts["dev"].sample(MONITOR_FRAMES) if "dev" in parts else None
-        return cls(name, adapter, corpus, floor, parts["train"], {p: parts[p] for p in report}, monitor)
+        return cls(
+            name, adapter, corpus, scale, floor, parts["train"], {p: parts[p] for p in report}, monitor
+        )
 
     def notes(self, partition: str) -> list[str]:
         """What a reader of the table for `partition` must know about the data."""
         part = self.reported[partition]
+        unit = "clip" if self.corpus.per_clip else "frame"
         notes = [
             *self.corpus.notes,
-            f"Trained on {_size(self.train)}; scored on {_size(part)}.",
+            f"Trained on {_describe(self.train, unit)}.",
+            f"Scored on {_describe(part, unit)}.",
             f"The truth is the raters' {self.adapter.mean} mean and their spread, which is floored at "
-            f"{self.floor:g} in the KL divergences.",
+            f"{self.floor:g} in the KL divergences. Neural methods predict no spread below that.",
         ]
         if self.corpus.left_out:
             notes.append(
                 "Left out: " + "; ".join(f"{k} ({n:,})" for k, n in self.corpus.left_out.items()) + "."
             )
-        unit = "clips" if self.corpus.per_clip else "frames"
+        needs = {"every score": 1, "ccc_std and kl_gaussian": RATERS_FOR_SPREAD, "kl_t": RATERS_FOR_T}
         for target, counts in zip(part.targets, part.labels.count.T, strict=True):
-            none, no_spread, no_t = (np.sum(counts < n) for n in (1, RATERS_FOR_SPREAD, RATERS_FOR_T))
-            if no_t:
+            if short := [
+                f"{n:,} for {what}" for what, least in needs.items() if (n := np.sum(counts < least))
+            ]:
                 notes.append(
-                    f"Of {len(counts):,} {unit}, too few raters leave {none:,} out of every {target} score, "
-                    f"{no_spread:,} out of ccc_std and kl_gaussian, and {no_t:,} out of kl_t."
+                    f"Of {plural(len(counts), unit)}, too few raters gave {target} in {', '.join(short)}."
                 )
         if self.adapter.citation:
             notes.append(f"Data: {self.adapter.citation}.")
         return notes
 
 
-def _size(partition: Partition) -> str:
-    recordings = partition.recordings
+def _training_scale(corpus: Corpus) -> tuple[float, float]:
+    """-1 to 1, or the range of the training ratings if they go beyond that."""
+    values = np.concatenate(
+        [r.values[r.mask] for each in corpus.partition("train") for r in each.ratings.values()]
+    )
+    low, high = float(values.min()), float(values.max())
+    return (low, high) if max(-low, high) > 1 and low < high else (-1.0, 1.0)
+
+
+def _describe(partition: Partition, unit: str) -> str:
+    recordings, labels = partition.recordings, partition.labels
     minutes = sum(recording.speech.frames for recording in recordings) / FRAME_RATE / 60
     speakers = len({recording.speaker for recording in recordings})
-    return f"{len(recordings):,} recordings ({speakers:,} speakers, {minutes:,.1f} min)"
+    raters = " to ".join(f"{n:.0f}" for n in sorted({labels.count.min(), labels.count.max()}))
+    ratings = labels.ratings[labels.mask]
+    return (
+        f"{plural(len(recordings), 'recording')} of {plural(speakers, 'speaker')} ({minutes:,.1f} min), with "
+        f"ratings from {ratings.min():.3g} to {ratings.max():.3g}, {raters} per {unit}"
+    )

@@ -82,3 +82,8 @@ class Estimate:
 def clock(seconds: float) -> str:
     """`seconds` as h:mm:ss."""
     return str(timedelta(seconds=round(seconds)))
+
+
+def plural(count: int, noun: str) -> str:
+    """`count` and its noun."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"

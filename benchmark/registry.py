@@ -5,7 +5,6 @@ import importlib.util
 import inspect
 import pkgutil
 import sys
-import traceback
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from importlib.metadata import entry_points
@@ -14,7 +13,7 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from lubench.adapter import Adapter
-from lubench.errors import UserError, unknown
+from lubench.errors import UserError, explain, place_of, unknown
 from lubench.files import digest
 from lubench.method import Method
 
@@ -43,7 +42,7 @@ class Registry:
             try:
                 self.add(load())
             except Exception as error:
-                self.problems.append(f"{origin} cannot be loaded: {type(error).__name__}: {error}")
+                self.problems.append(f"{origin} cannot be loaded: {explain(error)}")
 
     def add(self, source: ModuleType | type) -> list[type]:
         """Register a class, or those that a module defines, and return them."""
@@ -72,7 +71,7 @@ class Registry:
         """Run a plugin file, and register what it defines. It may import the files beside it."""
         if not path.is_file() or path.suffix != ".py":
             raise UserError(f"{path}: no such Python file")
-        path = path.resolve()
+        path = path.absolute()
         if str(path.parent) not in sys.path:
             sys.path.append(str(path.parent))
         spec = importlib.util.spec_from_file_location(f"lubench_plugin_{digest(str(path))}", path)
@@ -83,10 +82,7 @@ class Registry:
             exec(compile(path.read_bytes(), path, "exec"), vars(module))
             found = self.add(module)
         except Exception as error:
-            lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
-            place = f"{path}, line {lines[-1]}" if lines else path
-            kind = "" if isinstance(error, UserError) else f"{type(error).__name__}: "
-            raise UserError(f"{place}: {kind}{error}") from error
+            raise UserError(f"{place_of(error, str(path))}: {explain(error)}") from error
         if not found:
             raise UserError(f"{path}: defines no subclass of Method or Adapter that sets its own `name`")
         return found
@@ -104,9 +100,13 @@ class Registry:
         raise UserError(" ".join([f"{place}: {unknown(kind, name, known)}", *self.problems]))
 
 
-def load_registry(plugins: Sequence[str | Path], others: Sequence[Path] = ()) -> tuple[Registry, list[type]]:
-    """A registry with the files `plugins` and `others` added, and the classes that `plugins` define."""
+def load_registry(
+    plugins: Sequence[str | Path | type], others: Sequence[Path] = ()
+) -> tuple[Registry, list[type]]:
+    """A registry with `plugins` and `others` added, and the classes that `plugins` define."""
     registry = Registry()
-    paths = {Path(file).resolve(): Path(file) for file in (*plugins, *others)}
-    found = {resolved: registry.add_file(path) for resolved, path in paths.items()}
-    return registry, [cls for file in plugins for cls in found[Path(file).resolve()]]
+    sources = [each if isinstance(each, type) else Path(each).resolve() for each in (*plugins, *others)]
+    found = {
+        s: registry.add(s) if isinstance(s, type) else registry.add_file(s) for s in dict.fromkeys(sources)
+    }
+    return registry, [cls for source in sources[: len(plugins)] for cls in found[source]]

@@ -48,8 +48,8 @@ class Scorer:
         }
 
 
-def write_results(store: Store) -> Results:
-    """Write the score files and the leaderboard for the folder's plan."""
+def write_results(store: Store, width: int | None = None) -> Results:
+    """Write the score files and the leaderboard for the folder's plan. The returned tables fit `width`."""
     record, scorer = Record.read(store), Scorer(store)
     pooled, by_speaker = [], []
     for entry in record.entries:
@@ -68,4 +68,4 @@ def write_results(store: Store) -> Results:
     )
     store.write_csv("significance.csv", tests)
     write_atomically(store.root / "leaderboard.md", markdown)
-    return Results(table, markdown)
+    return Results(table, markdown if width is None else leaderboard(record, table, tests, width))

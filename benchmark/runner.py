@@ -1,5 +1,7 @@
 """Carrying out a plan: features first, then each run, then the tables."""
 
+import shutil
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,7 +16,7 @@ from lubench.experiment import Choice, Experiment
 from lubench.parallel import cores, in_threads
 from lubench.plan import Run, make_plan
 from lubench.prepared import PreparedCorpus
-from lubench.progress import Display, Estimate, clock
+from lubench.progress import Display, Estimate, clock, plural
 from lubench.record import Entry, Record, Section
 from lubench.results import Results, write_results
 from lubench.store import Store
@@ -29,6 +31,9 @@ def run_experiment(experiment: Experiment, out: Path, device: str, display: Disp
     for name, choice in experiment.corpora.items():
         display.say(f"Loading {name}")
         corpora.append(PreparedCorpus.load(name, choice.build(), choice.path, list(experiment.config.report)))
+    sections = [_section(corpus, name, experiment) for corpus in corpora for name in corpus.reported]
+    for note in dict.fromkeys(note for section in sections for note in section.notes):
+        display.say(f"  {note}")
     runs = make_plan(experiment, corpora, device)
 
     with _locked(out) as store:
@@ -42,10 +47,11 @@ def run_experiment(experiment: Experiment, out: Path, device: str, display: Disp
             experiment.config.seeds,
             {label: _changed(choice) for label, choice in experiment.methods.items()},
             [label for label, choice in experiment.methods.items() if choice.cls.anchor],
-            [_section(corpus, name, experiment) for corpus in corpora for name in corpus.reported],
+            sections,
             entries,
         ).write(store)
-        results = write_results(store)
+        terminal = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+        results = write_results(store, terminal)
         tracker.log_tables()
 
     if not display.console.quiet:
@@ -83,8 +89,8 @@ def _locked(out: Path) -> Iterator[Store]:
 
 def _run_all(runs: list[Run], store: Store, threads: int, tracker: Tracker, display: Display) -> list[Entry]:
     pending = [run for run in runs if not is_finished(run, store)]
-    place = f"{runs[0].setup.device}, {threads} thread{'s' * (threads > 1)}"
-    display.say(f"{len(runs)} runs, of which {len(runs) - len(pending)} are already finished ({place})")
+    place = f"{runs[0].setup.device}, {plural(threads, 'thread')}"
+    display.say(f"{plural(len(runs), 'run')}, {len(runs) - len(pending)} already finished ({place})")
     _extract_features(pending, display)
 
     waiting = {id(run): number for number, run in enumerate(pending, start=1)}

@@ -1,9 +1,12 @@
 """Typed settings, declared as annotated class attributes."""
 
 import copy
+import inspect
+import sys
 from typing import Annotated, Any, ClassVar, get_origin, get_type_hints
 
 from lubench.errors import UserError, unknown
+from lubench.fingerprint import remember
 
 
 class Bounds:
@@ -28,6 +31,10 @@ class Configurable:
     A class attribute that is itself a Configurable is a *part*: its settings count as the owner's.
     """
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        remember(sys.modules.get(cls.__module__))
+
     def __init__(self, **settings: Any) -> None:
         known = self.setting_types()
         for name in settings:
@@ -44,7 +51,7 @@ class Configurable:
             if clash := sorted(inner.keys() & types.keys()):
                 raise UserError(
                     f"{cls.__name__} and its {type(part).__name__} both declare the setting {clash[0]!r}. "
-                    f"Rename one, or write {type(part).__name__}({clash[0]}=...) to change its default."
+                    "Rename one, or leave out the type to change the part's default."
                 )
             types |= inner
         return types
@@ -57,12 +64,17 @@ class Configurable:
         return values
 
     def _store(self, settings: dict[str, Any]) -> None:
-        for name in _own_types(type(self)):
-            # A copy, so that no run can change the default that the next one gets.
-            setattr(self, name, copy.deepcopy(settings[name] if name in settings else getattr(self, name)))
-        for name in _parts(type(self)):
+        cls, own = type(self), _own_types(type(self))
+        for name in dir(cls):
+            value = settings.get(name, getattr(self, name)) if name in own else getattr(cls, name, None)
+            # Copies, so that no run can change a default, or go on training a model, that the next one gets.
+            if name in own or (not isinstance(value, type) and {"fit", "state_dict"} & set(dir(value))):
+                setattr(self, name, copy.deepcopy(value))
+        for name in _parts(cls):
             part = copy.copy(getattr(self, name))
-            part._store(settings)
+            part._store(
+                {key: getattr(cls, key) for key in part.setting_types() if hasattr(cls, key)} | settings
+            )
             setattr(self, name, part)
 
 
@@ -72,11 +84,15 @@ def _parts(cls: type) -> dict[str, Configurable]:
 
 def _own_types(cls: type) -> dict[str, Any]:
     """Annotated attributes that have a default. One without a default is state, not a setting."""
-    return {
-        name: hint
-        for name, hint in get_type_hints(cls, include_extras=True).items()
-        if hasattr(cls, name)
-        and get_origin(hint) is not ClassVar
-        and name not in ("name", "feature", *_parts(cls))
-        and not name.startswith("_")
-    }
+    others = {"name", "feature", *_parts(cls)}
+    hints: dict[str, Any] = {}
+    for base in reversed(cls.__mro__):
+        annotations = {
+            name: hint
+            for name, hint in inspect.get_annotations(base).items()
+            if hasattr(cls, name) and name not in others and not name.startswith("_")
+        }
+        # Only these are resolved: the types of state may be imported for a type checker alone.
+        holder = type("Holder", (), {"__annotations__": annotations, "__module__": base.__module__})
+        hints |= get_type_hints(holder, include_extras=True)
+    return {name: hint for name, hint in hints.items() if get_origin(hint) is not ClassVar}

@@ -86,12 +86,13 @@ def holm(p: np.ndarray) -> np.ndarray:
     return adjusted
 
 
-def marks(tests: pd.DataFrame, anchors: set[str], incomplete: set[str]) -> dict[str, str]:
+def marks(tests: pd.DataFrame, anchors: set[str], failed: set[str]) -> dict[str, str]:
     """One column's marks: `**` is better than all other methods, `*` better than some.
 
     Anchors neither get nor give marks. A method with a failed run gets none, because the seeds that
-    survive may flatter it.
+    survive may flatter it. If none survives, nobody has been shown to beat it.
     """
-    ranked = tests[~tests["method_a"].isin(anchors | incomplete) & ~tests["method_b"].isin(anchors)]
+    ranked = tests[~tests["method_a"].isin(anchors | failed) & ~tests["method_b"].isin(anchors)]
     wins = (ranked["p_adjusted"] < ALPHA).groupby(ranked["method_a"])
-    return {method: "**" if won.all() else "*" for method, won in wins if won.any()}
+    all_tested = failed - anchors <= set(tests["method_b"])
+    return {method: "**" if all_tested and won.all() else "*" for method, won in wins if won.any()}

@@ -20,7 +20,10 @@ _ABSENT = ["", "na", "n/a", "#n/a", "nan", "null", "none"]
 
 @dataclass(frozen=True)
 class Sheet:
-    """A file's cells as stripped text, under lower-case column names. The index is the line number."""
+    """A file's cells as stripped text, under lower-case column names. The index is the line number.
+
+    A column without a name is called `_<position>`.
+    """
 
     path: Path
     cells: pd.DataFrame
@@ -36,22 +39,33 @@ class Sheet:
         reader = csv.reader(
             islice(io.StringIO(text), start, None), delimiter=separator, skipinitialspace=True
         )
-        rows = {}
+        rows, last = {}, start
         try:
             for cells in reader:
                 row = [cell.strip() for cell in cells]
-                if any(row[len(header) :]):
+                line, last = last + 1, start + reader.line_num
+                if last > line and any(c.partition("\n")[2].count(separator) >= width - 1 for c in cells):
+                    raise UserError(f"{path}, line {line}: a quote is not closed, and swallows later rows")
+                if any(row[width:]):
                     raise UserError(
-                        f"{path}, line {start + reader.line_num}: {len(row)} fields under a header of "
-                        f"{len(header)}. Quote a value that holds a {separator!r}."
+                        f"{path}, line {line}: more fields than the header's {width}. Name the extra column, "
+                        f"or quote a value that holds a {separator!r}."
                     )
                 if any(row):
-                    rows[start + reader.line_num] = (row + [""] * width)[:width]
+                    rows[line] = (row + [""] * width)[:width]
         except csv.Error as error:
-            raise UserError(f"{path}, line {start + reader.line_num}: {error}") from error
+            raise UserError(f"{path}, line {last + 1}: {error}") from error
         if not rows:
             raise UserError(f"{path}: there are no rows under the header")
-        return cls(path, pd.DataFrame(list(rows.values()), list(rows), header[:width], dtype=str))
+        return cls(
+            path,
+            pd.DataFrame(
+                list(rows.values()),
+                list(rows),
+                [name or f"_{n}" for n, name in enumerate(header[:width], 1)],
+                dtype=str,
+            ),
+        )
 
     def numbers(self, column: str) -> pd.Series:
         """A column as floats, with a decimal point or a decimal comma. An empty cell is NaN."""
@@ -84,6 +98,6 @@ def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[int, s
             if len(names) > 1 and set(required) <= set(names):
                 return number, separator, names
     raise UserError(
-        f"{path}: none of the first {_HEADER_LINES} lines is a header with the column "
-        f"{', '.join(map(repr, required))}, separated from the others by a comma, semicolon, tab or bar"
+        f"{path}: needs a header with a column called exactly {', '.join(map(repr, required))}, within the "
+        f"first {_HEADER_LINES} lines, and separated from the others by a comma, semicolon, tab or bar"
     )

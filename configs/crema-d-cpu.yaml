@@ -1,9 +1,9 @@
 # lubench run crema-d-cpu --data crema-d=PATH
-description: The six methods on CREMA-D, at a reduced size and budget that suit a CPU.
+description: A reduced size and budget that suit a CPU, with settings chosen on CREMA-D's dev actors.
 corpora: [crema-d]
 methods: [constant, e2e, stl, mtl-pu, mu, mu-lu, t-lu]
 seeds: 3
-# The settings were chosen on the dev actors. While you tune, add --set report=dev.
+# While you tune, add --set report=dev.
 report: [dev, test]
 # Scores repeat exactly only at an equal number of threads.
 threads: 1

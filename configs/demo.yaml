@@ -1,4 +1,4 @@
-description: The six methods on synthetic speech, at a reduced size and budget.
+description: A demonstration, at a reduced size and budget.
 corpora: [synthetic]
 methods: [constant, e2e, stl, mtl-pu, mu, mu-lu, t-lu]
 seeds: 3

@@ -55,7 +55,9 @@ class Synthetic(Adapter):
             return Recording(speaker, speaker, partitions[index], speech, ratings, truth)
 
         note = "Synthetic data: these scores say nothing about real speech."
-        return Corpus(list(in_threads(record, range(self.speakers))), per_clip=False, notes=[note])
+        return Corpus(
+            list(in_threads(record, range(self.speakers))), per_clip=False, notes=[note], scale=(-1, 1)
+        )
 
 
 def _drift(rng: np.random.Generator, shape: tuple[int, ...], seconds: float) -> np.ndarray:

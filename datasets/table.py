@@ -23,10 +23,10 @@ PARTITIONS = {
 }
 # Other names that people give a column. Ignoring one could put a speaker in two partitions.
 _SYNONYMS = {
-    **dict.fromkeys(("spk", "actor", "subject", "talker"), "speaker"),
-    **dict.fromkeys(("split", "set", "subset"), "partition"),
+    **dict.fromkeys(("spk", "spkr", "actor", "subject", "talker", "participant", "person"), "speaker"),
+    **dict.fromkeys(("split", "set", "subset", "fold"), "partition"),
     **dict.fromkeys(("annotator", "worker", "evaluator"), "rater"),
-    **dict.fromkeys(("t", "seconds", "timestamp"), "time"),
+    **dict.fromkeys(("t", "sec", "secs", "seconds", "ms", "timestamp", "frame", "onset", "start"), "time"),
 }
 #: A trace may run this many seconds past its audio.
 _OVERRUN = 0.5
@@ -42,7 +42,10 @@ class Table(Adapter):
 
     def load(self, path: Path) -> Corpus:
         sheet = Sheet.read(path / "ratings.csv" if path.is_dir() else path, ["file"])
-        notes = _check_columns(sheet)
+        # A template leaves its unused columns empty.
+        empty = [name for name in sheet.cells if name != "file" and (sheet.cells[name] == "").all()]
+        sheet = Sheet(sheet.path, sheet.cells.drop(columns=empty))
+        notes = _check_columns(sheet) + [f"The column {name} is empty." for name in empty if name[0] != "_"]
         targets = [target for target in TARGETS if target in sheet.cells]
         rows = _read_keys(sheet).assign(**{target: self._values(sheet, target) for target in targets})
         left_out = Counter({"empty ratings": int(rows[targets].isna().sum().sum())})
@@ -73,10 +76,7 @@ class Table(Adapter):
                 ratings = {target: Ratings(own[target], raters=own.get("rater")) for target in targets}
             recordings.append(Recording(file, own["speaker"][0], own["partition"][0], speech, ratings))
 
-        training = rows[targets][rows["partition"] == "train"]
-        low, high = float(training.min().min()), float(training.max().max())
-        scale = (low, high) if max(-low, high) > 1 and low < high else (-1.0, 1.0)
-        return Corpus(recordings, "time" not in rows, dict(+left_out), notes, scale)
+        return Corpus(recordings, "time" not in rows, dict(+left_out), notes)
 
     def _values(self, sheet: Sheet, target: str) -> pd.Series:
         values = sheet.numbers(target)
@@ -91,18 +91,23 @@ class Table(Adapter):
 
 
 def _check_columns(sheet: Sheet) -> list[str]:
-    """Refuse a column that looks like a misspelling of an absent one. Return a note on the others."""
+    """Refuse a column that looks like another name for an absent one. Return a note on the others."""
     absent = [name for name in (*OPTIONAL, *TARGETS) if name not in sheet.cells]
-    others = [name for name in sheet.cells if name and name not in ("file", *OPTIONAL, *TARGETS)]
-    for name in others:
-        word = re.split(r"[^a-z]+|id$", name)[0]
-        if meant := get_close_matches(_SYNONYMS.get(word, word), absent, n=1, cutoff=0.8):
+    others = [name for name in sheet.cells if name not in ("file", *OPTIONAL, *TARGETS)]
+    for name in [name for name in others if not name.startswith("_")]:
+        words = re.split(r"[^a-z]+|id$", name)
+        if words[0] in TARGETS and re.search(r"\d", name):
             raise UserError(
-                f"{sheet.path}: there is a column {name!r} but none called {meant[0]!r}. Rename it to "
-                f"{meant[0]!r}, or to '_{name}' if it is something else."
+                f"{sheet.path}: the column {name!r} looks like one rater's. Give one row per rating."
             )
+        for word in words:
+            if meant := get_close_matches(_SYNONYMS.get(word, word), absent, n=1, cutoff=0.8):
+                raise UserError(
+                    f"{sheet.path}: there is a column {name!r} but none called {meant[0]!r}. Rename it to "
+                    f"{meant[0]!r}, or to '_{name}' if it is something else."
+                )
     if set(TARGETS) <= set(absent):
-        raise UserError(f"{sheet.path}: the header has none of the columns {', '.join(TARGETS)}")
+        raise UserError(f"{sheet.path}: no ratings. They go in a column called {' or '.join(TARGETS)}.")
     return [f"Ignored columns: {', '.join(others)}."] if others else []
 
 
@@ -143,6 +148,7 @@ def _without_repeats(
         for target in targets:
             first, present = groups[target].transform("first"), rows[target].notna()
             cause = f"conflicts with an earlier row for the same {', '.join(keys)}"
+            cause += "" if "rater" in keys else ". Several raters need a `rater` column"
             sheet.refuse(present & (rows[target] != first), target, cause)
             left_out["repeated ratings"] += int(rows[present].duplicated(keys).sum())
             rows = rows.assign(**{target: first})

@@ -1,7 +1,7 @@
 from torch import Tensor
 
 from lubench.labels import RATERS_FOR_SPREAD, Labels
-from lubench.methods.neural.front_ends import EgemapsFrontEnd
+from lubench.methods.neural.functionals import EgemapsFrontEnd
 from lubench.methods.neural.heads import MultiTaskHead, Output
 from lubench.methods.neural.method import NeuralMethod
 from lubench.methods.neural.terms import ccc_mean_loss, ccc_std_loss

@@ -2,10 +2,10 @@ from torch import Tensor
 
 from lubench.labels import Labels
 from lubench.methods.neural.bayes import BayesHead
-from lubench.methods.neural.front_ends import WaveformFrontEnd
 from lubench.methods.neural.heads import Output
 from lubench.methods.neural.method import NeuralMethod
 from lubench.methods.neural.terms import ccc_mean_loss
+from lubench.methods.neural.waveform import WaveformFrontEnd
 
 
 class ModelUncertainty(NeuralMethod):

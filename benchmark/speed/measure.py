@@ -16,7 +16,7 @@ import torch
 from tabulate import tabulate
 
 from lubench.audio import FRAME_SAMPLES, Speech
-from lubench.hardware import PRECISION, choose_device, using_threads
+from lubench.hardware import PRECISION, choose_device, computing_with
 from lubench.labels import Labels
 from lubench.method import Example, Setup, TrainingSet
 from lubench.parallel import cores
@@ -56,7 +56,7 @@ def measure(name: str, device: str, steps: int) -> tuple[float, int]:
     def after_step(*_: object, **__: object) -> None:
         ends.append(time.perf_counter())
 
-    with using_threads(cores()), tempfile.TemporaryDirectory() as cache:
+    with computing_with(cores()), tempfile.TemporaryDirectory() as cache:
         if name == "lubench":
             # The real training loop, with one batch to an epoch, so that loading and the optimiser count.
             os.environ["LUBENCH_CACHE"] = cache

@@ -1,7 +1,7 @@
 """t-lu's training step written the plain way, straight from the paper, as the baseline for timing.
 
-It uses stock torch layers, draws new weights for every pass and window, and estimates the complexity term
-from one draw per pass.
+It uses stock torch layers, and draws new weights for every pass and window. As in the authors' code, every
+draw's log density is computed, and the last of each pass estimates the complexity term.
 """
 
 import math

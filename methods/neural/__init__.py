@@ -4,10 +4,12 @@ The built-in methods import each part from its own file, so that editing one rer
 """
 
 from lubench.methods.neural.bayes import BayesHead
-from lubench.methods.neural.front_ends import EgemapsFrontEnd, FrontEnd, WaveformFrontEnd
+from lubench.methods.neural.front_end import FrontEnd
+from lubench.methods.neural.functionals import EgemapsFrontEnd
 from lubench.methods.neural.heads import Head, MultiTaskHead, Output, PlainHead
 from lubench.methods.neural.method import NeuralMethod
 from lubench.methods.neural.terms import ccc_mean_loss, ccc_std_loss, gaussian_kl_loss, student_t_kl_loss
+from lubench.methods.neural.waveform import WaveformFrontEnd
 
 __all__ = [
     "BayesHead",

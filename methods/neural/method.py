@@ -10,11 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from lubench.audio import Speech
+from lubench.errors import UserError
 from lubench.features import Feature
 from lubench.labels import Labels
 from lubench.method import Method, TrainingSet
 from lubench.methods.neural.batches import Segment, cut, moments, stack
-from lubench.methods.neural.front_ends import FrontEnd
+from lubench.methods.neural.front_end import FrontEnd
 from lubench.methods.neural.heads import Head, Output
 from lubench.methods.neural.network import Network
 from lubench.prediction import Prediction
@@ -49,6 +50,12 @@ class NeuralMethod(Method):
     @property
     def feature(self) -> Feature:  # type: ignore[override]
         return self.front_end.feature
+
+    def validate(self) -> None:
+        for name, kind in (("front_end", FrontEnd), ("head", Head)):
+            if not isinstance(getattr(self, name, None), kind):
+                raise UserError(f"it needs `{name} = Some{kind.__name__}()`, with the brackets")
+        super().validate()
 
     def fit(self, train: TrainingSet) -> None:
         self._build()

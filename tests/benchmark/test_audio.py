@@ -55,6 +55,15 @@ def test_egemaps_is_finite_for_short_and_silent_audio(samples):
     assert np.isfinite(values).all()
 
 
+def test_a_click_weighs_about_the_same_at_a_clips_edge_as_in_its_middle():
+    loudness = []
+    for start in (0, 20_000):
+        samples = np.random.default_rng(0).normal(0, 0.002, 40_000)
+        samples[start : start + 320] *= 100
+        loudness.append(Egemaps()(Speech.from_samples(samples))[:, 10].mean())
+    assert loudness[0] == pytest.approx(loudness[1], rel=0.1)
+
+
 def test_loud_samples_clip_and_do_not_wrap():
     loud = tone(1, 1.5)
     clipped = loud.clip(-1, 32767 / 32768)

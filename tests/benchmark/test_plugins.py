@@ -4,6 +4,7 @@ import sys
 
 import pandas as pd
 import pytest
+from sklearn.linear_model import Ridge
 
 import lubench
 import lubench.methods
@@ -120,3 +121,47 @@ def test_a_fingerprint_follows_a_plugins_imports(tmp_path):
         (tmp_path / "beside.py").write_text(f"SHIFT = {shift}")
         found.append(subprocess.check_output([sys.executable, "-B", "-c", code], cwd=tmp_path))
     assert found[0] == found[1] != found[2]
+
+
+def test_code_edited_after_its_import_is_not_stored_as_the_new_code(tmp_path):
+    show = "print(f.fingerprint(plugin.Shifted))"
+    start = "import pathlib, time, plugin, lubench.fingerprint as f"
+    (tmp_path / "plugin.py").write_text(SHIFTED.format(imports="from beside import SHIFT", shift="SHIFT"))
+    (tmp_path / "beside.py").write_text("SHIFT = 1")
+    for file in ("beside.py", "plugin.py"):
+        edit = f"time.sleep(0.05); p = pathlib.Path({file!r}); p.write_text(p.read_text() + '\\nX = 1')"
+        stale, fresh = (
+            subprocess.check_output([sys.executable, "-B", "-c", code], cwd=tmp_path)
+            for code in (f"{start}; {edit}; {show}", f"{start}; {show}")
+        )
+        assert stale != fresh
+
+
+def test_a_subclass_overrides_a_parts_default_and_gets_its_own_estimator():
+    class Mine(Registry().methods["t-lu"]):
+        passes = 2
+        model = Ridge()
+
+    assert (Mine().head.passes, Mine(passes=5).head.passes) == (2, 5)
+    assert Mine().model is not Mine.model
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("schedule = 'cosin'", "schedule is 'cosin'"),
+        ("head = None", "needs `head = "),
+        ("def __init__(self): pass", "Remove `__init__`"),
+        ("def __init__(self, **settings): super().__init__()", "Remove `__init__`"),
+    ],
+)
+def test_a_faulty_class_is_refused_before_training(tmp_path, body, message):
+    source = f"from lubench.methods.stl import SingleTask\nclass A(SingleTask):\n    name = 'a'\n    {body}"
+    (tmp_path / "plugin.py").write_text(source)
+    with pytest.raises(UserError, match=message):
+        resolve("demo", plugins=[tmp_path / "plugin.py"])
+
+
+def test_an_error_in_an_adapter_names_its_line(tmp_path):
+    with pytest.raises(UserError, match=r"index\.json.*my_corpus\.py, line 12"):
+        lubench.run("demo", data={"my-corpus": tmp_path}, plugins=[EXAMPLES / "my_corpus.py"], out=tmp_path)

@@ -1,6 +1,5 @@
 import json
 import shutil
-from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ from filelock import FileLock
 import lubench
 from helpers import PAPER_METHODS, command, edit_table, entries, predictions, run, trained, write_table
 from lubench import Method, Prediction, RunsFailed, UserError
+from lubench.methods.constant import Constant
 from lubench.results import write_results
 from lubench.scoring import METRICS
 from lubench.store import Store
@@ -22,10 +22,8 @@ class Noise(Method):
     """Draws from the global generator, and keeps nothing that could be stored."""
 
     name = "noise"
-    fits: ClassVar[list[int]] = []
 
     def fit(self, train):
-        self.fits.append(self.setup.seed)
         self.model = object()
 
     def predict(self, speech):
@@ -98,11 +96,55 @@ def test_stored_weights_predict_a_new_partition_as_the_fitted_method_does(tmp_pa
     np.testing.assert_equal(predictions(tmp_path / "a"), predictions(tmp_path / "b"))
 
 
-def test_a_method_without_weights_is_fitted_again_only_for_new_audio(tmp_path, clips):
-    Noise.fits.clear()
+class Calibrated(Constant):
+    """Its `fit` changes a setting, which the stored arrays do not hold."""
+
+    name = "calibrated"
+    offset: float = 0.0
+
+    def fit(self, train):
+        super().fit(train)
+        self.offset = 0.5
+
+    def predict(self, speech):
+        return Prediction(super().predict(speech).mean + self.offset)
+
+
+@pytest.mark.parametrize("method", [Noise, Calibrated])
+def test_a_method_that_cannot_be_restored_is_fitted_again_only_for_new_audio(tmp_path, clips, method):
+    times = []
     for report in ("dev", "dev", "test"):
-        run(clips, tmp_path / "out", [Noise], report=report)
-    assert Noise.fits == [0, 0]
+        run(clips, tmp_path / "a", [method], report=report)
+        times.append(trained(tmp_path / "a"))
+    assert times[0] == times[1] != times[2]
+    run(clips, tmp_path / "b", [method], report="test")
+    np.testing.assert_equal(predictions(tmp_path / "a"), predictions(tmp_path / "b"))
+
+
+def test_a_sweep_over_a_variable_is_not_served_the_first_result(tmp_path, clips):
+    def predicted(value):
+        class Swept(Noise):
+            name = "swept"
+
+            def predict(self, speech):
+                return Prediction(np.full((1, 2), value))
+
+        run(clips, tmp_path / "out", [Swept])
+        return predictions(tmp_path / "out")["swept", 0, "test"]["mean"][0, 0]
+
+    assert [predicted(value) for value in (1, 2, 1)] == [1, 2, 1]
+    assert len(trained(tmp_path / "out")) == 2
+
+
+def test_a_narrow_terminal_gets_every_column(tmp_path, clips):
+    run(clips, tmp_path / "out", ["constant"], seeds=2)
+    lines = [
+        line
+        for line in write_results(Store(tmp_path / "out"), 80).leaderboard.splitlines()
+        if line[:1] == "|"
+    ]
+    assert max(map(len, lines)) <= 80
+    assert all("".join(lines).count(metric) == 2 for metric in METRICS)
 
 
 def test_the_median_filter_stays_within_a_recording(tmp_path, traces):
@@ -142,7 +184,7 @@ def test_a_failed_run_is_recorded_and_the_others_finish(tmp_path, clips, capsys)
     trigger.unlink()
     status, _, errors = command(capsys, *arguments, "--out", out)
     assert (status, failure.exists()) == (0, False)
-    assert "5 are already finished" in errors
+    assert "5 already finished" in errors
 
 
 def test_a_diverging_loss_fails_its_run(tmp_path, traces):

@@ -16,8 +16,8 @@ def column(metric="ccc_mean", **methods):
     return pd.DataFrame(rows, columns=["method", "seed", "metric", "value"])
 
 
-def stars(scores, anchors=frozenset(), incomplete=frozenset()):
-    return marks(significance(scores, set(anchors)), set(anchors), set(incomplete))
+def stars(scores, anchors=frozenset(), failed=frozenset()):
+    return marks(significance(scores, set(anchors)), set(anchors), set(failed))
 
 
 @given(st.integers(0, 10_000), st.integers(2, 12), st.integers(2, 12), st.sampled_from(["greater", "less"]))
@@ -74,7 +74,11 @@ def test_no_mark_without_a_test(a, b, why):
 
 
 def test_a_method_with_a_failed_run_gets_no_mark():
-    assert stars(column(a=0.9 + NOISE[:2], b=0.1 + NOISE), incomplete={"a"}) == {}
+    assert stars(column(a=0.9 + NOISE[:2], b=0.1 + NOISE), failed={"a"}) == {}
+
+
+def test_nobody_is_better_than_all_others_if_one_of_them_has_no_scores():
+    assert stars(column(a=0.9 + NOISE, b=0.1 + NOISE), failed={"z"}) == {"a": "*"}
 
 
 def test_identical_methods_rarely_get_a_mark():

@@ -37,6 +37,10 @@ VARIANTS = {
     "title": lambda t: "Ratings, May\nfile\n\n" + t,
     "Windows paths": lambda t: t.replace("audio/", ".\\audio\\"),
     "reversed rows": lambda t: "\n".join([t.splitlines()[0], *t.splitlines()[:0:-1]]),
+    "an unused column": lambda t: t.replace("valence", "valence,dominance"),
+    "a remark of two lines": lambda t: t.replace("\n", ',"loud,\nangry"\n').replace(
+        '"loud,\nangry"', "remark", 1
+    ),
     "a repeated row": lambda t: t + t.splitlines()[1],
 }
 
@@ -80,7 +84,7 @@ def test_a_scale_maps_to_plus_minus_one(tmp_path):
     corpus = Table(scale=(1, 5)).load(path)
     np.testing.assert_array_equal(corpus.recordings[0].ratings["arousal"].values, [[-1, 0.5, 1, np.nan]])
     assert corpus.left_out == {"empty ratings": 1}
-    assert Table().load(path).scale == (1, 5)
+    assert Table().load(path).recordings[0].ratings["arousal"].values[0, 1] == 4
     with pytest.raises(UserError, match="line 4: arousal '5' is off the scale"):
         Table(scale=(1, 4)).load(path)
 
@@ -100,15 +104,19 @@ def test_without_partitions_the_speakers_are_split_the_same_way_each_time(clips)
     [
         (["arousal", "0.1", "high"], "line 3: arousal 'high' is not a number"),
         (["arousal", "inf"], "not a number"),
-        (["arousal", "0,1"], "line 2: 4 fields under a header of 3"),
+        (["arousal", "0,1"], "line 2: more fields than the header's 3"),
         (["arousal", "0.5", '"1,234"'], "line 3: .* decimal comma, but line 2"),
-        (["arousal", ""], "every rating is empty"),
+        (["arousal", "NA"], "every rating is empty"),
         (["arousal"], "no rows"),
         (["arousal,Arousal", "1,1"], "appears twice"),
-        (["mood", "1"], "none of the columns"),
+        (["mood", "1"], "no ratings"),
+        (["arousal,", "0,5"], "more fields"),
+        (["arousal,remark", '1,"angry', "0,calm"], "line 2: a quote is not closed"),
+        (["arousal_1,arousal_2", "1,1"], "one row per rating"),
+        (["sec,arousal", "1,1"], "none called 'time'"),
         (["Speaker ID,arousal", "s,1"], "none called 'speaker'"),
         (["arousal,valance", "1,1"], "none called 'valence'"),
-        (["speaker,arousal", ",1"], "line 2: speaker '' is empty"),
+        (["speaker,arousal", ",1", "s,1"], "line 2: speaker '' is empty"),
         (["speaker,arousal", "s,1", "t,1"], "line 3: speaker 't' differs"),
         (["rater,arousal", "r,1", "r,0"], "line 3: arousal '0' conflicts"),
         (["time,arousal", "40,1"], r"line 2: time 40 is past the end of a\.wav"),

@@ -1,3 +1,4 @@
+import audmetric
 import numpy as np
 import pytest
 import torch
@@ -96,6 +97,33 @@ def test_rows_with_too_few_raters_reach_no_loss(term):
     for grad in torch.autograd.grad(loss, [mean, spread], materialize_grads=True):
         assert grad.isfinite().all()
         assert not grad[8:].any()
+
+
+def test_each_methods_loss_is_the_papers():
+    rng = np.random.default_rng(0)
+    ratings = rng.normal(0, 0.3, (40, 2, 6))
+    ratings[0], ratings[10:20, :, 3:], ratings[20:30, 0, 5] = 0.25, np.nan, np.nan
+    m, s, nu = np.nanmean(ratings, -1), np.nanstd(ratings, -1, ddof=1), np.isfinite(ratings).sum(-1)
+    mu, sigma = m + rng.normal(0, 0.1, m.shape), s + rng.uniform(0.1, 0.3, s.shape)
+
+    def discord(truth, prediction):
+        return 1 - np.mean([audmetric.concordance_cc(truth[:, i], prediction[:, i]) for i in range(2)])
+
+    def kl(p):
+        return np.mean(p.var() / (2 * sigma**2) - stats.norm(mu, sigma).logpdf(m) - p.entropy())
+
+    extra = {
+        "e2e": 0,
+        "stl": 0,
+        "mtl-pu": discord(s, sigma),
+        "mu": 7,
+        "mu-lu": 7 + kl(stats.norm(m, s.clip(min=0.01))),
+        "t-lu": 7 + kl(stats.t(nu, m, s.clip(min=0.01))),
+    }
+    output = Output(torch.tensor(mu), torch.tensor(sigma), complexity=7)
+    labels = Labels.from_ratings(ratings, 0.01).map(torch.from_numpy)
+    losses = {name: Registry().methods[name]().loss(output, labels).item() for name in extra}
+    assert losses == pytest.approx({name: discord(m, mu) + term for name, term in extra.items()}, abs=1e-5)
 
 
 def test_the_ccc_loss_is_one_minus_the_metric():

@@ -1,43 +1,18 @@
-"""Front ends: from a recording's features to one vector per frame, ahead of the LSTM."""
+"""The waveform front end."""
 
 import math
-from abc import ABC, abstractmethod
 from itertools import repeat
-from typing import ClassVar, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from lubench.audio import FRAME_SAMPLES
-from lubench.egemaps import Egemaps
-from lubench.features import Feature, Samples
+from lubench.features import Samples
 from lubench.methods.neural.convolution import ConvPool
-from lubench.settings import Configurable, Count
-
-
-class FrontEnd(Configurable, ABC):
-    """A feature, standardised on the training data, and the layers that encode it."""
-
-    feature: Feature
-    #: Whether each of the feature's columns has its own mean and deviation.
-    standardise_columns: ClassVar[bool] = True
-
-    @abstractmethod
-    def build(self, dropout: float) -> tuple[nn.Module, int]:
-        """A module, and its output's width.
-
-        The module maps [batch, frames, feature width] and the lengths [batch] to [batch, frames, width].
-        """
-
-
-class EgemapsFrontEnd(FrontEnd):
-    """openSMILE's 88 functionals, fed straight to the LSTM."""
-
-    feature = Egemaps()
-
-    def build(self, dropout: float) -> tuple[nn.Module, int]:
-        return _Unchanged(), self.feature.width
+from lubench.methods.neural.front_end import FrontEnd
+from lubench.settings import Count
 
 
 class WaveformFrontEnd(FrontEnd):
@@ -97,8 +72,3 @@ class ConvStack(nn.Module):
         # With some filter counts a period's values do not divide among its frames; zeros make up the rest.
         x = functional.pad(x.reshape(batch, -1, self.values), (0, -self.values % self.period))
         return x.view(batch, frames, self.width)
-
-
-class _Unchanged(nn.Module):
-    def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
-        return x
