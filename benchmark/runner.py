@@ -5,19 +5,20 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from lubench.ceiling import best_scores
+from lubench.description import describe
 from lubench.errors import RunsFailed, UserError
 from lubench.execution import Outcome, execute, is_finished
-from lubench.experiment import Choice, Experiment
+from lubench.experiment import Experiment
 from lubench.parallel import cores, in_threads
 from lubench.plan import Run, make_plan
 from lubench.prepared import PreparedCorpus
 from lubench.progress import Display, Estimate, clock, plural
-from lubench.record import Entry, Record, Section
+from lubench.record import Entry
 from lubench.results import Results, write_results
 from lubench.store import Store
 from lubench.tracking import Tracker
@@ -31,8 +32,8 @@ def run_experiment(experiment: Experiment, out: Path, device: str, display: Disp
     for name, choice in experiment.corpora.items():
         display.say(f"Loading {name}")
         corpora.append(PreparedCorpus.load(name, choice.build(), choice.path, list(experiment.config.report)))
-    sections = [_section(corpus, name, experiment) for corpus in corpora for name in corpus.reported]
-    for note in dict.fromkeys(note for section in sections for note in section.notes):
+    record = describe(experiment, corpora)
+    for note in dict.fromkeys(note for section in record.sections for note in section.notes):
         display.say(f"  {note}")
     runs = make_plan(experiment, corpora, device)
 
@@ -41,15 +42,7 @@ def run_experiment(experiment: Experiment, out: Path, device: str, display: Disp
         if tracker.error:
             display.say(f"Warning: {tracker.error}")
         entries = _run_all(runs, store, experiment.config.threads or cores(), tracker, display)
-        Record(
-            experiment.name,
-            experiment.config.description,
-            experiment.config.seeds,
-            {label: _changed(choice) for label, choice in experiment.methods.items()},
-            [label for label, choice in experiment.methods.items() if choice.cls.anchor],
-            sections,
-            entries,
-        ).write(store)
+        replace(record, entries=entries).write(store)
         terminal = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
         results = write_results(store, terminal)
         tracker.log_tables()
@@ -156,27 +149,3 @@ def _extract_features(runs: list[Run], display: Display) -> None:
             # The run that needs the feature meets the same error, and is recorded as failed.
             with suppress(Exception):
                 display.count(text, in_threads(feature.prepare, missing), len(missing))
-
-
-def _changed(choice: Choice) -> dict[str, object]:
-    defaults = choice.cls().settings()
-    return {
-        name: value for name, value in choice.build().settings().items() if str(value) != str(defaults[name])
-    }
-
-
-def _section(corpus: PreparedCorpus, partition: str, experiment: Experiment) -> Section:
-    part, notes = corpus.reported[partition], corpus.notes(partition)
-    if changed := _changed(experiment.corpora[corpus.name]):
-        notes.append(
-            "Corpus settings: " + "; ".join(f"{name} {value}" for name, value in changed.items()) + "."
-        )
-    if experiment.config.median_filter and not corpus.corpus.per_clip:
-        notes.append(
-            f"Every method's predictions pass a {experiment.config.median_filter:g} s median filter."
-        )
-    best: dict[str, dict[str, float]] = {}
-    if corpus.adapter.mean == "plain":
-        for (target, metric), value in best_scores(part).items():
-            best.setdefault(target, {})[metric] = value
-    return Section(corpus.name, corpus.name, partition, list(part.targets), notes, best)

@@ -29,7 +29,8 @@ class Tracker:
     def __init__(self, store: Store, name: str) -> None:
         self.store, self.scorer, self.error = store, Scorer(store), ""
         configured = os.environ.get("MLFLOW_TRACKING_URI")
-        uri = configured or f"sqlite:///{quote((store.root / 'mlflow.db').resolve().as_posix(), safe='/: ')}"
+        database = (store.root / "mlflow.db").resolve().as_posix()
+        uri = configured or "sqlite:///" + re.sub(r"\?|%(?=[0-9a-fA-F]{2})", lambda m: quote(m[0]), database)
         self._secrets = re.findall(r"://([^/]*@)", configured or "")
         self.uri = self._redact(uri)
         with self._guard():
@@ -60,22 +61,16 @@ class Tracker:
             return
         with self._guard():
             tags = {"method": first.method, "corpus": first.train_corpus, "seed": str(first.seed)}
-            run_id = self._open(
-                title, digest(title, first.run), digest([vars(entry) for entry in entries]), tags
-            )
-            if run_id is None:
+            content = digest([vars(entry) for entry in entries])
+            if not (run_id := self._open(title, digest(title, first.run), content, tags)):
                 return
-            folder = self.store.root / first.run
-            parameters = (
-                _flatten(self.store.read_json(f"{first.run}/run.json"))
-                if (folder / "run.json").exists()
-                else {}
-            )
+            folder, record = self.store.root / first.run, f"{first.run}/run.json"
+            parameters = _flatten(self.store.read_json(record)) if self.store.has(record) else {}
             parameters.pop("training_seconds", None)
             self._log(run_id, parameters, self._metrics(folder, entries))
             self.client.set_tag(run_id, "reason", first.reason[:4000])
             self.client.log_artifacts(run_id, str(folder))
-            self._close(run_id, first.status.upper())
+            self._close(run_id, first.status.upper(), content)
 
     def log_tables(self) -> None:
         """Mirror the folder's tables."""
@@ -87,20 +82,19 @@ class Tracker:
             if run_id := self._open("leaderboard", plan, content, {}):
                 for name in TABLES:
                     self.client.log_artifact(run_id, str(self.store.root / name))
-                self._close(run_id, "FINISHED")
+                self._close(run_id, "FINISHED", content)
 
     def _open(self, title: str, identity: str, content: str, tags: dict[str, str]) -> str | None:
         """The MLflow run for `identity`, made if need be; None if it already mirrors `content`."""
-        self._content = content
         found = self.client.search_runs([self.experiment], f"tags.`lubench.id` = '{identity}'", max_results=1)
         if not found:
             tags = tags | {"lubench.id": identity}
             return str(self.client.create_run(self.experiment, run_name=title, tags=tags).info.run_id)
         return None if found[0].data.tags.get("lubench.content") == content else str(found[0].info.run_id)
 
-    def _close(self, run_id: str, status: str) -> None:
+    def _close(self, run_id: str, status: str, content: str) -> None:
         self.client.set_terminated(run_id, status)
-        self.client.set_tag(run_id, "lubench.content", self._content)
+        self.client.set_tag(run_id, "lubench.content", content)
 
     def _metrics(self, folder: Path, entries: Sequence[Entry]) -> list[tuple[str, float, int]]:
         metrics = []

@@ -149,7 +149,7 @@ def test_a_subclass_overrides_a_parts_default_and_gets_its_own_estimator():
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ("schedule = 'cosin'", "schedule is 'cosin'"),
+        ("weight_decay = -1", "weight_decay is -1"),
         ("head = None", "needs `head = "),
         ("def __init__(self): pass", "Remove `__init__`"),
         ("def __init__(self, **settings): super().__init__()", "Remove `__init__`"),

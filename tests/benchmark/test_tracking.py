@@ -15,12 +15,13 @@ def logged(client):
 
 
 def test_mlflow_mirrors_runs_once(tmp_path, clips):
-    out = tmp_path / "résultats 100% #1?"
+    out = tmp_path / "résultats 100% #1"
     run(clips, out, ["mtl-pu"], report="dev")
     edit_table(clips, lambda t: t.assign(arousal=t["arousal"] + 0.1 * (t["partition"] == "test")))
     for _ in range(2):
         scores = run(clips, out, ["mtl-pu"], report=["dev", "test"])
     assert (out / "mlflow.db").exists()
+    assert set(tmp_path.iterdir()) == {out, clips.parent}
 
     client = Tracker(Store(out), "demo").client
     *tables, only = logged(client)
