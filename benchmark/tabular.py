@@ -42,7 +42,8 @@ class Sheet:
         rows, last = {}, start
         try:
             for cells in reader:
-                row = [cell.strip() for cell in cells]
+                # A tuple of text is one that the garbage collector stops visiting.
+                row = tuple(map(str.strip, cells))
                 line, last = last + 1, start + reader.line_num
                 if last > line and any(c.partition("\n")[2].count(separator) >= width - 1 for c in cells):
                     raise UserError(f"{path}, line {line}: a quote is not closed, and swallows later rows")
@@ -52,7 +53,7 @@ class Sheet:
                         f"or quote a value that holds a {separator!r}."
                     )
                 if any(row):
-                    rows[line] = (row + [""] * width)[:width]
+                    rows[line] = row[:width] + ("",) * (width - len(row))
         except csv.Error as error:
             raise UserError(f"{path}, line {last + 1}: {error}") from error
         if not rows:
