@@ -19,6 +19,9 @@ from lubench.record import Entry
 from lubench.results import TABLES, Scorer
 from lubench.store import Store
 
+# Opens MLflow's page on the training runs, not on its views for language models.
+_KIND = {"mlflow.experimentKind": "custom_model_development"}
+
 
 class Tracker:
     """One MLflow run per lubench run, and one for the tables. Repeating a plan adds no duplicates.
@@ -45,7 +48,9 @@ class Tracker:
             artifacts = None if configured else (store.root / "mlartifacts").resolve().as_uri()
             found = self.client.get_experiment_by_name(f"lubench/{name}")
             self.experiment = (
-                found.experiment_id if found else self.client.create_experiment(f"lubench/{name}", artifacts)
+                found.experiment_id
+                if found
+                else self.client.create_experiment(f"lubench/{name}", artifacts, _KIND)
             )
 
     def hint(self) -> str:
@@ -61,12 +66,12 @@ class Tracker:
             return
         with self._guard():
             tags = {"method": first.method, "corpus": first.train_corpus, "seed": str(first.seed)}
-            content = digest([vars(entry) for entry in entries])
-            if not (run_id := self._open(title, digest(title, first.run), content, tags)):
-                return
             folder, record = self.store.root / first.run, f"{first.run}/run.json"
             parameters = _flatten(self.store.read_json(record)) if self.store.has(record) else {}
-            parameters.pop("training_seconds", None)
+            seconds = float(parameters.pop("training_seconds", 0))
+            content = digest([vars(entry) for entry in entries])
+            if not (run_id := self._open(title, digest(title, first.run), content, tags, seconds)):
+                return
             self._log(run_id, parameters, self._metrics(folder, entries))
             self.client.set_tag(run_id, "reason", first.reason[:4000])
             self.client.log_artifacts(run_id, str(folder))
@@ -84,16 +89,20 @@ class Tracker:
                     self.client.log_artifact(run_id, str(self.store.root / name))
                 self._close(run_id, "FINISHED", content)
 
-    def _open(self, title: str, identity: str, content: str, tags: dict[str, str]) -> str | None:
+    def _open(
+        self, title: str, identity: str, content: str, tags: dict[str, str], seconds: float = 0
+    ) -> str | None:
         """The MLflow run for `identity`, made if need be; None if it already mirrors `content`."""
         found = self.client.search_runs([self.experiment], f"tags.`lubench.id` = '{identity}'", max_results=1)
         if not found:
             tags = tags | {"lubench.id": identity}
-            return str(self.client.create_run(self.experiment, run_name=title, tags=tags).info.run_id)
+            # Dated back, so that MLflow's duration is the training time.
+            start = int((time.time() - seconds) * 1000)
+            return str(self.client.create_run(self.experiment, start, tags, title).info.run_id)
         return None if found[0].data.tags.get("lubench.content") == content else str(found[0].info.run_id)
 
     def _close(self, run_id: str, status: str, content: str) -> None:
-        self.client.set_terminated(run_id, status)
+        self.client.set_terminated(run_id, status, self.client.get_run(run_id).info.end_time)
         self.client.set_tag(run_id, "lubench.content", content)
 
     def _metrics(self, folder: Path, entries: Sequence[Entry]) -> list[tuple[str, float, int]]:
