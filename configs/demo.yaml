@@ -2,8 +2,8 @@ description: A demonstration, at a reduced size and budget.
 corpora: [synthetic]
 methods: [constant, e2e, stl, mtl-pu, mu, mu-lu, t-lu]
 seeds: 3
-# Scores repeat exactly only at an equal number of threads.
-threads: 2
+# Networks this small gain nothing from a second thread.
+threads: 1
 settings:
   stack: aligned
   filters: [8, 16, 32]
