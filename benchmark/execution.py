@@ -28,7 +28,7 @@ class Outcome:
 
 def is_finished(run: Run, store: Store) -> bool:
     """Whether the run's record and all its predictions are stored."""
-    return all(map(store.has, [f"{run.folder}/run.json", *map(run.predictions, run.corpus.reported)]))
+    return all(map(store.has, [run.record, *map(run.predictions, run.corpus.reported)]))
 
 
 def execute(run: Run, store: Store, threads: int, progress: Callable[[int, int], None]) -> Outcome:
@@ -53,11 +53,10 @@ def execute(run: Run, store: Store, threads: int, progress: Callable[[int, int],
 
 
 def _restore(run: Run, store: Store) -> Method | None:
-    weights = f"{run.folder}/weights.safetensors"
-    if not (store.has(f"{run.folder}/run.json") and store.has(weights)):
+    if not (store.has(run.record) and store.has(run.weights)):
         return None
     method = run.method()
-    method.restore(store.read_arrays(weights)[0])
+    method.restore(store.read_arrays(run.weights)[0])
     return method
 
 
@@ -77,9 +76,9 @@ def _train(run: Run, store: Store, threads: int, progress: Callable[[int, int], 
     state = method.state()
     if state is not None and not _restores(run, method, state):
         state = None
-    store.remove(f"{run.folder}/weights.safetensors")
+    store.remove(run.weights)
     if state is not None:
-        store.write_arrays(f"{run.folder}/weights.safetensors", state)
+        store.write_arrays(run.weights, state)
     if curves:
         store.write_csv(f"{run.folder}/curves.csv", pd.DataFrame(curves))
     record = {
@@ -98,7 +97,7 @@ def _train(run: Run, store: Store, threads: int, progress: Callable[[int, int], 
         "weights": state is not None,
         "versions": versions(),
     }
-    store.write_json(f"{run.folder}/run.json", record)
+    store.write_json(run.record, record)
     return method
 
 

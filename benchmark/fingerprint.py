@@ -127,14 +127,15 @@ def _resolve(
 ) -> Iterator[ModuleType]:
     """The modules that count among those that `module` imports."""
     names: list[str] = []
+    public = [name for name in lubench._HOMES if name != "run"]
     for node in imports:
         if isinstance(node, ast.Import):
             names += [name for alias in node.names for name in (alias.name, alias.name.partition(".")[0])]
             if any(alias.name.partition(".")[0] == "lubench" for alias in node.names):
-                names += [f"lubench.{home}" for name, home in lubench._HOMES.items() if name != "run"]
+                names += [f"lubench.{lubench._HOMES[name]}" for name in public]
         elif node.module == "lubench" and not node.level:
             wanted = [alias.name for alias in node.names if alias.name != "run"]
-            wanted = [name for name in lubench._HOMES if name != "run"] if "*" in wanted else wanted
+            wanted = public if "*" in wanted else wanted
             names += [f"lubench.{lubench._HOMES.get(name, name)}" for name in wanted]
         else:
             base = importlib.util.resolve_name("." * node.level + (node.module or ""), module.__package__)

@@ -41,6 +41,16 @@ class Run:
         """Where the run is stored, within the output folder."""
         return f"runs/{slug(self.choice.cls.name)}/seed{self.setup.seed}-{self.key[:16]}"
 
+    @property
+    def record(self) -> str:
+        """The file that is written last when training ends."""
+        return f"{self.folder}/run.json"
+
+    @property
+    def weights(self) -> str:
+        """The file for the trained model."""
+        return f"{self.folder}/weights.safetensors"
+
     def predictions(self, partition: str) -> str:
         """The file for a partition's predictions. Its name changes with the audio, not with the labels."""
         key = digest(self.corpus.reported[partition].audio_key, self.median_frames)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-import numpy as np
 import pandas as pd
 
 from lubench.files import write_atomically
@@ -29,22 +28,20 @@ class Scorer:
     """Scores stored predictions against stored labels."""
 
     def __init__(self, store: Store) -> None:
-        self.store = store
         self._truth = lru_cache(maxsize=4)(store.read_truth)
+        self._prediction = lru_cache(maxsize=1)(store.read_prediction)
 
     def pooled(self, entry: Entry) -> Scores:
         """The scores over the whole partition."""
         truth = self._truth(entry.labels)
-        return score(truth.labels, self.store.read_prediction(entry.predictions), truth.targets)
+        return score(truth.labels, self._prediction(entry.predictions), truth.targets)
 
     def by_speaker(self, entry: Entry) -> dict[str, Scores]:
         """The scores over each speaker's recordings."""
-        truth, prediction = self._truth(entry.labels), self.store.read_prediction(entry.predictions)
-        names, numbers = np.unique(truth.speakers, return_inverse=True)
-        groups = pd.DataFrame({"speaker": np.repeat(numbers, truth.rows)}).groupby("speaker").indices
+        truth, prediction = self._truth(entry.labels), self._prediction(entry.predictions)
         return {
-            str(names[n]): score(truth.labels[rows], prediction[rows], truth.targets)
-            for n, rows in groups.items()
+            speaker: score(truth.labels[rows], prediction[rows], truth.targets)
+            for speaker, rows in truth.speaker_rows.items()
         }
 
 

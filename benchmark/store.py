@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,13 @@ class Truth:
     ids: list[str]
     speakers: list[str]
     rows: list[int]
+
+    @cached_property
+    def speaker_rows(self) -> dict[str, np.ndarray]:
+        """The indices of each speaker's rows."""
+        names, numbers = np.unique(self.speakers, return_inverse=True)
+        groups = pd.DataFrame({"speaker": np.repeat(numbers, self.rows)}).groupby("speaker").indices
+        return {str(names[number]): rows for number, rows in groups.items()}
 
 
 @dataclass(frozen=True)
