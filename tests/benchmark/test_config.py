@@ -83,5 +83,6 @@ def test_shipped_configs_resolve(name):
 
 
 def test_help_loads_no_heavy_library():
-    code = "import sys, lubench.cli; print(*{'torch', 'numpy', 'mlflow', 'pydantic'} & set(sys.modules))"
+    heavy = {"torch", "numpy", "pandas", "mlflow", "pydantic"}
+    code = f"import sys, lubench.cli; print(*{heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

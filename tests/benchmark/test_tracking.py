@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from mlflow import MlflowClient
 
@@ -52,3 +54,12 @@ def test_a_broken_store_loses_nothing_and_a_good_one_catches_up(tmp_path, clips,
         run(clips, tmp_path / "out", ["constant", "stl"], learning_rate=1e30, epochs=3)
     assert [each.info.status for each in logged(MlflowClient())] == ["FINISHED", "FINISHED", "FAILED"]
     assert not (tmp_path / "out/mlflow.db").exists()
+
+
+def test_a_question_mark_in_the_folder_and_the_training_time_reach_mlflow(tmp_path, clips):
+    out = tmp_path / "better?"
+    run(clips, out, ["mu"])
+    assert (out / "mlflow.db").exists()
+    _, only = logged(Tracker(Store(out), "demo").client)
+    seconds = json.loads(next(out.glob("runs/*/*/run.json")).read_text())["training_seconds"]
+    assert only.info.end_time - only.info.start_time >= 1000 * seconds - 1

@@ -10,6 +10,7 @@ from helpers import command, edit_table, tone
 from lubench import UserError
 from lubench.datasets.table import Table
 from lubench.partitions import Partition
+from lubench.prepared import PreparedCorpus
 from lubench.traces import to_frames
 
 
@@ -87,6 +88,11 @@ def test_a_scale_maps_to_plus_minus_one(tmp_path):
     assert Table().load(path).recordings[0].ratings["arousal"].values[0, 1] == 4
     with pytest.raises(UserError, match="line 4: arousal '5' is off the scale"):
         Table(scale=(1, 4)).load(path)
+
+
+def test_without_a_scale_the_training_ratings_give_it(clips):
+    edit_table(clips, lambda t: t.assign(arousal=np.where(t["partition"] == "train", 1, 9), valence=5))
+    assert PreparedCorpus.load("table", Table(), clips, []).scale == (1, 5)
 
 
 def test_without_partitions_the_speakers_are_split_the_same_way_each_time(clips):
