@@ -14,6 +14,10 @@ class Declined(Exception):
     """A method cannot be trained on a corpus. The table says why, and the other runs go on."""
 
 
+class DiskFull(OSError):
+    """There is no room for a file. All work stops, since every run would fail alike."""
+
+
 class RunsFailed(Exception):
     """Raised after all other work is done and stored. `scores` holds the scores of the finished runs."""
 

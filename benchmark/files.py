@@ -1,16 +1,19 @@
 """Hashing, reading text, atomic writes and the location of the cache."""
 
+import errno
 import hashlib
 import json
 import os
 import re
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from lubench.errors import UserError
+from lubench.errors import DiskFull, UserError
 
 
 def digest(*items: Any) -> str:
@@ -42,15 +45,30 @@ def read_text(path: Path) -> str:
         raise UserError(f"{path}: {error.strerror}") from error
 
 
-def write_atomically(path: Path, content: bytes | str) -> None:
-    """Write `path` so that a reader finds all of the old content or all of the new."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that becomes `path` if the block ends well. Even after a power cut, `path` is old or whole."""
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        temporary.write_bytes(content.encode() if isinstance(content, str) else content)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with temporary.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
         temporary.replace(path)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise DiskFull(f"{path}: {error.strerror}") from error
+        raise
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    """Write `path` so that a reader finds all of the old content or all of the new."""
+    with replacing(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
 
 
 def slug(name: str) -> str:

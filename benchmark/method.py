@@ -26,6 +26,7 @@ class Setup:
     spread_floor: float = 0.01
     seed: int = 0
     device: str = "cpu"
+    precision: str = "float32"
 
 
 @dataclass(frozen=True)
