@@ -6,12 +6,16 @@ from typing import Any
 
 import pandas as pd
 
+from lubench.allocation import allocate
 from lubench.errors import UserError
 from lubench.experiment import resolve
-from lubench.hardware import choose_device
+from lubench.forecast import forecast
 from lubench.method import Method
+from lubench.plan import make_plan
 from lubench.progress import Display
-from lubench.runner import run_experiment
+from lubench.runner import run_plan
+from lubench.slurm import check_slurm
+from lubench.store import Store
 
 
 def run(
@@ -24,13 +28,17 @@ def run(
     settings: Mapping[str, Any] | None = None,
     plugins: Sequence[str | Path | type] = (),
     device: str = "auto",
+    jobs: int | None = None,
+    slurm: bool = False,
+    dry_run: bool = False,
     quiet: bool = False,
 ) -> pd.DataFrame:
     """Run a YAML file or a shipped config, and return the content of `scores.csv`.
 
     The arguments are the command's options; `settings` is `--set`, and `methods` and `plugins` take classes.
     A mistake in them raises `UserError` before any training. If runs fail, the others finish and are
-    stored, and then `RunsFailed` is raised.
+    stored, and then `RunsFailed` is raised. A `dry_run` returns a row for each run, with its `status` and
+    the `seconds` that it is estimated to need.
     """
     if data and not (
         isinstance(data, Mapping) and all(isinstance(p, str | Path | None) for p in data.values())
@@ -43,4 +51,9 @@ def run(
         plugins = [plugins]
     experiment = resolve(config, data, methods, overrides, plugins)
     folder = Path("outputs", experiment.name) if out is None else Path(out).expanduser()
-    return run_experiment(experiment, folder, choose_device(device), Display(quiet)).scores
+    allocation, display = allocate(experiment, device, jobs, slurm), Display(quiet)
+    if dry_run:
+        return forecast(make_plan(experiment, allocation, display), Store(folder), display)
+    if slurm:
+        check_slurm(folder)
+    return run_plan(make_plan(experiment, allocation, display), folder, display).scores

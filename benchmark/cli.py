@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from lubench.errors import RunsFailed, UserError
+from lubench.errors import DiskFull, RunsFailed, UserError
 
 app = typer.Typer(
     help="Benchmark methods that predict how raters disagree about emotion in speech.",
@@ -38,8 +38,13 @@ def run(
     ] = None,
     plugins: Plugins = None,
     device: Device = "auto",
+    jobs: Annotated[
+        int | None, typer.Option(metavar="N", help="Runs at a time. By default, what the machine suits.")
+    ] = None,
+    slurm: Annotated[bool, typer.Option("--slurm", help="Submit the runs as a Slurm job array.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the runs and estimate the time.")] = False,
 ) -> None:
-    """Train and score the methods, and print the leaderboard. Finished runs are skipped."""
+    """Train and score the methods, and print the leaderboard. Repeat it to go on after an interruption."""
     from lubench.config import parse_yaml
 
     overrides = {}
@@ -66,6 +71,9 @@ def run(
         settings=overrides,
         plugins=plugins or [],
         device=device,
+        jobs=jobs,
+        slurm=slurm,
+        dry_run=dry_run,
     )
 
 
@@ -111,6 +119,8 @@ def main() -> None:
         if stop.code == 130:
             print("\nInterrupted. Finished runs are stored; repeat the command to go on.", file=sys.stderr)
         raise
+    except DiskFull as error:
+        sys.exit(f"Error: {error}. Finished runs are stored; make room, and repeat the command to go on.")
     except (UserError, RunsFailed, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UserError) else 1)

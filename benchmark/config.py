@@ -31,6 +31,22 @@ def _as_entries(value: Any) -> Any:
 Entries = Annotated[dict[str, dict[str, Any]], BeforeValidator(_as_entries)]
 
 
+_Word = Annotated[str, Bounds(pattern=r"^[^\n\r]*$")]
+
+
+@dataclass
+class Slurm:
+    """What each run asks of a cluster, with `--slurm`. `options` are further options of sbatch."""
+
+    partition: _Word | None = None
+    minutes: Count = 240
+    gpus: Annotated[int, Bounds(ge=0, le=1)] = 0
+    memory_gb: Count = 4
+    options: dict[Annotated[str, Bounds(pattern=r"^[a-z][a-z_-]*$")], bool | _Word] = field(
+        default_factory=dict
+    )
+
+
 @dataclass
 class Config:
     """The keys of a config file. docs/configs.md describes them."""
@@ -43,10 +59,13 @@ class Config:
     report: Annotated[list[Literal["dev", "test"]], BeforeValidator(_as_list)] = field(default_factory=list)
     median_filter: Annotated[float, Bounds(ge=0, le=60)] = 2.0
     threads: Count | None = None
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
     plugins: Annotated[list[str], BeforeValidator(_as_list)] = field(default_factory=list)
+    slurm: Slurm = field(default_factory=Slurm)
 
 
-CONFIG_TYPES = get_type_hints(Config, include_extras=True)
+CONFIG_TYPES = get_type_hints(Config, include_extras=True) | {"slurm": dict[str, Any]}
+SLURM_TYPES = get_type_hints(Slurm, include_extras=True)
 
 
 def shipped_configs() -> dict[str, Path]:
@@ -71,7 +90,9 @@ def read_config(path: Path) -> Config:
     if not isinstance(content, dict):
         raise UserError(f"{path}: a config is a mapping, with keys such as `corpora` and `methods`")
     given = {key: value for key, value in content.items() if value is not None or key not in CONFIG_TYPES}
-    return Config(**checked(given, CONFIG_TYPES, str(path), "key"))
+    values = checked(given, CONFIG_TYPES, str(path), "key")
+    slurm = Slurm(**checked(values.pop("slurm", {}), SLURM_TYPES, f"{path}, slurm", "key"))
+    return Config(**values, slurm=slurm)
 
 
 def parse_yaml(text: str, place: str) -> Any:

@@ -6,7 +6,7 @@ from lubench.prepared import PreparedCorpus
 from lubench.record import Record, Section
 
 
-def describe(experiment: Experiment, corpora: list[PreparedCorpus]) -> Record:
+def describe(experiment: Experiment, corpora: list[PreparedCorpus], precision: str) -> Record:
     """The experiment's record, as yet without entries."""
     return Record(
         experiment.name,
@@ -14,7 +14,7 @@ def describe(experiment: Experiment, corpora: list[PreparedCorpus]) -> Record:
         experiment.config.seeds,
         {label: _changed(choice) for label, choice in experiment.methods.items()},
         [label for label, choice in experiment.methods.items() if choice.cls.anchor],
-        [_section(corpus, name, experiment) for corpus in corpora for name in corpus.reported],
+        [_section(corpus, name, experiment, precision) for corpus in corpora for name in corpus.reported],
         entries=[],
     )
 
@@ -26,7 +26,7 @@ def _changed(choice: Choice) -> dict[str, object]:
     }
 
 
-def _section(corpus: PreparedCorpus, partition: str, experiment: Experiment) -> Section:
+def _section(corpus: PreparedCorpus, partition: str, experiment: Experiment, precision: str) -> Section:
     part, notes = corpus.reported[partition], corpus.notes(partition)
     if changed := _changed(experiment.corpora[corpus.name]):
         notes.append(
@@ -36,6 +36,8 @@ def _section(corpus: PreparedCorpus, partition: str, experiment: Experiment) -> 
         notes.append(
             f"Every method's predictions pass a {experiment.config.median_filter:g} s median filter."
         )
+    if precision != "float32":
+        notes.append(f"Training takes its largest matrix products in {precision}.")
     best: dict[str, dict[str, float]] = {}
     if corpus.adapter.mean == "plain":
         for (target, metric), value in best_scores(part).items():

@@ -26,7 +26,7 @@ class RunsFailed(Exception):
         self.scores = scores
 
 
-def explain(error: Exception) -> str:
+def explain(error: BaseException) -> str:
     """One line for an error in a user's code."""
     return str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
 

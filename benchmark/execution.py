@@ -1,8 +1,6 @@
 """Carrying out one run: train it or restore it, and store the predictions that are missing."""
 
-import time
 import traceback
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Literal
 
@@ -11,11 +9,14 @@ import pandas as pd
 
 from lubench import training
 from lubench.audio import FRAME_RATE
-from lubench.errors import Declined
-from lubench.hardware import PRECISION, computing_with, versions
+from lubench.checkpoints import Journal
+from lubench.errors import Declined, DiskFull, explain
+from lubench.hardware import computing_with, versions
 from lubench.method import Method
+from lubench.partitions import Partition
 from lubench.plan import Run
 from lubench.store import Store
+from lubench.training import Progress
 
 
 @dataclass(frozen=True)
@@ -31,25 +32,38 @@ def is_finished(run: Run, store: Store) -> bool:
     return all(map(store.has, [run.record, *map(run.predictions, run.corpus.reported)]))
 
 
-def execute(run: Run, store: Store, threads: int, progress: Callable[[int, int], None]) -> Outcome:
-    """Do what is missing of a run. An error is stored and returned, not raised."""
-    failure = f"{run.folder}/failure.json"
+def execute(run: Run, store: Store, threads: int, progress: Progress) -> Outcome:
+    """Do what is missing of a run. An error is stored and returned. Only a full disk is raised."""
     try:
-        if not is_finished(run, store):
-            with computing_with(threads):
-                method = _restore(run, store) or _train(run, store, threads, progress)
-                for name, partition in run.corpus.reported.items():
-                    if not store.has(run.predictions(name)):
-                        prediction = training.predict(method, partition, run.median_frames)
-                        store.write_arrays(run.predictions(name), prediction.arrays(), rows=partition.rows)
+        store.sweep(run.folder, f"{run.folder}/predictions")
+        store.remove(run.failure)
+        with computing_with(threads, run.setup.device):
+            method = _restore(run, store) or _train(run, store, threads, progress)
+            Journal(store, run.folder).discard()
+            for name, partition in run.corpus.reported.items():
+                if not store.has(run.predictions(name)):
+                    prediction = training.predict(method, partition, run.median_frames)
+                    store.write_arrays(run.predictions(name), prediction.arrays(), rows=partition.rows)
     except Declined as error:
         return Outcome("declined", str(error))
+    except DiskFull:
+        raise
     except (Exception, SystemExit) as error:
-        reason = f"{type(error).__name__}: {error}"
-        store.write_json(failure, {"run": str(run), "reason": reason, "traceback": traceback.format_exc()})
-        return Outcome("failed", reason)
-    store.remove(failure)
+        return fail(run, store, explain(error), traceback.format_exc())
     return Outcome("finished")
+
+
+def fail(run: Run, store: Store, reason: str, trace: str = "") -> Outcome:
+    """Record that a run failed. Its checkpoints stay, for the next attempt."""
+    store.write_json(run.failure, {"run": str(run), "reason": reason, "traceback": trace})
+    return Outcome("failed", reason)
+
+
+def check_raters(method: Method, train: Partition) -> None:
+    """Decline a corpus in which some target never has the raters that the method needs."""
+    for target, most in zip(train.targets, train.labels.count.max(axis=0), strict=True):
+        if most < method.min_raters:
+            raise Declined(f"it needs {method.min_raters} raters, and {target} has at most {most:.0f}")
 
 
 def _restore(run: Run, store: Store) -> Method | None:
@@ -60,38 +74,30 @@ def _restore(run: Run, store: Store) -> Method | None:
     return method
 
 
-def _train(run: Run, store: Store, threads: int, progress: Callable[[int, int], None]) -> Method:
-    method, train = run.method(), run.corpus.train
-    for target, most in zip(train.targets, train.labels.count.max(axis=0), strict=True):
-        if most < method.min_raters:
-            raise Declined(f"it needs {method.min_raters} raters, and {target} has at most {most:.0f}")
-    settings = run.method().settings()
-    start = time.perf_counter()
-    curves = training.fit(method, train, run.corpus.monitor, progress)
-    seconds = time.perf_counter() - start
+def _train(run: Run, store: Store, threads: int, progress: Progress) -> Method:
+    method, settings = run.method(), run.method().settings()
+    check_raters(method, run.corpus.train)
+    journal = Journal(store, run.folder, run.setup.device)
+    training.fit(method, run.corpus.train, run.corpus.monitor, journal, progress)
+    seconds = journal.seconds
 
-    # Predictions of an earlier fit must not stand beside this one's.
-    for old in (store.root / run.folder).glob("predictions/*"):
-        old.unlink()
+    # Nothing of an earlier fit may stand beside this one's, even if the process dies here.
+    for name in (run.record, run.weights, *store.find(f"{run.folder}/predictions/*")):
+        store.remove(name)
     state = method.state()
     if state is not None and not _restores(run, method, state):
         state = None
-    store.remove(run.weights)
     if state is not None:
         store.write_arrays(run.weights, state)
-    if curves:
-        store.write_csv(f"{run.folder}/curves.csv", pd.DataFrame(curves))
+    if journal.curves:
+        store.write_csv(f"{run.folder}/curves.csv", pd.DataFrame(journal.curves))
     record = {
         "key": run.key,
         "method": method.name,
         "settings": settings,
         "setup": asdict(run.setup),
-        "corpus": {
-            "adapter": run.corpus.adapter.name,
-            "settings": run.corpus.adapter.settings() | {"spread_floor": run.corpus.floor},
-            "training_data": train.key,
-        },
-        "precision": PRECISION,
+        "corpus": run.corpus.about,
+        "precision": run.setup.precision,
         "threads": threads,
         "training_seconds": round(seconds, 2),
         "weights": state is not None,

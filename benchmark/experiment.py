@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from lubench.adapter import Adapter
-from lubench.config import CONFIG_TYPES, Config, checked, find_config, read_config
+from lubench.config import CONFIG_TYPES, SLURM_TYPES, Config, checked, find_config, read_config
 from lubench.errors import UserError, explain, unknown
 from lubench.files import digest
 from lubench.method import Method
 from lubench.registry import Registry, load_registry
 
-_SETTABLE = ("description", "seeds", "report", "median_filter", "threads")
+_SETTABLE = ("description", "seeds", "report", "median_filter", "threads", "precision")
 
 
 @dataclass
@@ -59,6 +59,11 @@ class Experiment:
     methods: dict[str, Choice]
     corpora: dict[str, Choice]
     problems: list[str]
+    #: Whether some methods were given as objects, and so may rely on the state of this process.
+    live: bool
+
+    def __len__(self) -> int:
+        return len(self.methods) * len(self.corpora) * self.config.seeds
 
 
 def resolve(
@@ -105,8 +110,11 @@ def resolve(
     for key, value in sorted((overrides or {}).items(), key=lambda item: "." in item[0]):
         place = f"--set {key}"
         label, _, name = key.rpartition(".")
-        if key in _SETTABLE:
+        owned = key == "precision" and any(key in choice.cls.setting_types() for choice in everyone)
+        if key in _SETTABLE and not owned:
             config = replace(config, **checked({key: value}, CONFIG_TYPES, place))
+        elif label == "slurm" and label not in corpora | listed | chosen:
+            config.slurm = replace(config.slurm, **checked({name: value}, SLURM_TYPES, place, "key"))
         elif not label:
             for choice in _owners(key, [*everyone, *corpora.values()], place, _SETTABLE):
                 choice.update({key: value}, place)
@@ -116,7 +124,9 @@ def resolve(
             raise UserError(f"{place}: {unknown('method or corpus', label, named)}")
     for label, choice in (*chosen.items(), *corpora.items()):
         choice.validate(f"{label} ({choice.cls.__name__})")
-    return Experiment(file.stem, config, chosen, corpora, registry.problems)
+    objects = {each for each in (*methods, *plugins) if isinstance(each, type)}
+    live = any(choice.cls in objects for choice in chosen.values())
+    return Experiment(file.stem, config, chosen, corpora, registry.problems, live)
 
 
 def _method(registry: Registry, label: str, entry: dict[str, Any], place: str) -> Choice:

@@ -15,6 +15,9 @@ import numpy as np
 
 from lubench.errors import DiskFull, UserError
 
+#: Matches the files that `replacing` writes first.
+TEMPORARY = f".{'[0-9a-f]' * 32}.tmp"
+
 
 def digest(*items: Any) -> str:
     """A stable hash of arrays, JSON values and other objects."""

@@ -1,42 +1,61 @@
-"""The device and threads that a run uses, and the record of them."""
+"""What the machine has, holding a run to its share, and the record of it."""
 
 import platform
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
 
 import torch
 from threadpoolctl import threadpool_limits
 
 from lubench.errors import UserError
 
-PRECISION = "float32"
 
-
-def choose_device(name: str) -> str:
-    """Turn `auto`, `cpu`, `cuda` or `cuda:N` into a device that exists."""
+def choose_devices(name: str) -> list[str]:
+    """Turn `auto`, `cpu`, `cuda` or `cuda:N` into devices that exist. `auto` and `cuda` take every card."""
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
         raise UserError(f"--device {name}: use auto, cpu, cuda or cuda:N")
-    cards = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    cards = torch.cuda.device_count() if name != "cpu" and torch.cuda.is_available() else 0
     if name == "cpu" or (name == "auto" and not cards):
-        return "cpu"
-    index = int(name.partition(":")[2] or 0)
-    if index >= cards:
+        return ["cpu"]
+    index = name.partition(":")[2]
+    if int(index or 0) >= cards:
         raise UserError(f"--device {name}: torch {torch.__version__} sees {cards} CUDA devices")
-    return f"cuda:{index}"
+    return [f"cuda:{card}" for card in ([int(index)] if index else range(cards))]
+
+
+def has_bfloat16(device: str) -> bool:
+    """Whether the device has instructions for bfloat16 products, and need not emulate them."""
+    if device != "cpu":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16")) and torch.backends.mkldnn.is_available()
+
+
+def memory(device: str) -> int:
+    """A card's bytes, or the machine's, or its container's if that has fewer."""
+    if device != "cpu":
+        return int(torch.cuda.get_device_properties(device).total_memory)
+    import psutil
+
+    total = int(psutil.virtual_memory().total)
+    with suppress(OSError, ValueError):
+        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return total
 
 
 @contextmanager
-def computing_with(threads: int) -> Iterator[None]:
+def computing_with(threads: int, device: str = "cpu") -> Iterator[None]:
     """Hold torch and the BLAS libraries to `threads` threads, and cuDNN to float32 in place of TF32."""
-    before = torch.get_num_threads()
-    try:
-        with threadpool_limits(threads), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            torch.set_num_threads(threads)
-            yield
-    finally:
-        torch.set_num_threads(before)
+    with ExitStack() as stack:
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        stack.enter_context(threadpool_limits(threads))
+        stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
+        if device != "cpu":
+            stack.enter_context(torch.cuda.device(device))
+        torch.set_num_threads(threads)
+        yield
 
 
 def versions() -> dict[str, str]:

@@ -18,7 +18,10 @@ from lubench.settings import Configurable
 
 @dataclass(frozen=True)
 class Setup:
-    """What a method knows of its run. `scale` is the lowest and highest rating."""
+    """What a method knows of its run. `scale` is the lowest and highest rating.
+
+    With the `precision` "bfloat16", a method may use that type for large products in training.
+    """
 
     targets: tuple[str, ...]
     per_clip: bool
@@ -38,16 +41,36 @@ class Example:
     labels: Labels
 
 
+class Checkpoint:
+    """Where a training loop keeps its state, so that an interrupted run goes on. This one keeps nothing.
+
+    The harness keeps the global generators and the curves along with it.
+    """
+
+    def load(self) -> dict[str, np.ndarray] | None:
+        """The state that was saved last, if any. Call it just before the loop."""
+        return None
+
+    def due(self) -> bool:
+        """Whether it is time to save. It is cheap enough to ask at every step."""
+        return False
+
+    def save(self, state: dict[str, np.ndarray]) -> None:
+        """Keep all that the loop needs to go on from here."""
+
+
 @dataclass(frozen=True)
 class TrainingSet:
     """The training partition, and nothing else.
 
     A method with epochs calls `end_epoch(epoch, epochs, loss=...)` after each, for the progress bar and the
     curves. The harness may then call `predict` on held-out audio; the method learns nothing from that.
+    `checkpoint()` gives each training loop its own `Checkpoint`.
     """
 
     examples: list[Example]
     end_epoch: Callable[..., None] = lambda epoch, epochs, **values: None
+    checkpoint: Callable[[], Checkpoint] = Checkpoint
 
     @cached_property
     def labels(self) -> Labels:

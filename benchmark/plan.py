@@ -1,16 +1,43 @@
 """The plan: one run for every seed, corpus and method."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from lubench import training
-from lubench.audio import FRAME_RATE
+from lubench import randomness, training
+from lubench.allocation import Allocation
+from lubench.audio import FRAME_RATE, Speech
+from lubench.description import describe
 from lubench.experiment import Choice, Experiment
+from lubench.features import Feature
 from lubench.files import digest, slug
 from lubench.fingerprint import fingerprint, live_values
-from lubench.hardware import PRECISION
 from lubench.method import Method, Setup
+from lubench.partitions import Partition
 from lubench.prepared import PreparedCorpus
+from lubench.progress import Display
+from lubench.record import Record
 from lubench.store import FORMAT
+
+
+@dataclass(frozen=True)
+class RunCorpus:
+    """What a run needs of a prepared corpus, in any process. `about` goes into the run's record."""
+
+    name: str
+    train: Partition
+    monitor: Partition | None
+    reported: dict[str, Partition]
+    about: dict[str, Any]
+
+    @classmethod
+    def of(cls, prepared: PreparedCorpus) -> "RunCorpus":
+        about = {
+            "adapter": prepared.adapter.name,
+            "settings": prepared.adapter.settings() | {"spread_floor": prepared.floor},
+            "training_data": prepared.train.key,
+        }
+        return cls(prepared.name, prepared.train, prepared.monitor, prepared.reported, about)
 
 
 @dataclass(frozen=True)
@@ -22,7 +49,7 @@ class Run:
 
     label: str
     choice: Choice
-    corpus: PreparedCorpus
+    corpus: RunCorpus
     setup: Setup
     median_frames: int
     key: str
@@ -35,6 +62,17 @@ class Run:
         method: Method = self.choice.build()
         method.setup = self.setup
         return method
+
+    def on(self, device: str, precision: str | None = None) -> "Run":
+        """The same run on another device."""
+        return replace(
+            self, setup=replace(self.setup, device=device, precision=precision or self.setup.precision)
+        )
+
+    @property
+    def kind(self) -> tuple[str, str]:
+        """Runs of one kind differ only in their seed."""
+        return self.label, self.corpus.name
 
     @property
     def folder(self) -> str:
@@ -51,34 +89,74 @@ class Run:
         """The file for the trained model."""
         return f"{self.folder}/weights.safetensors"
 
+    @property
+    def failure(self) -> str:
+        """The file that says why the run failed."""
+        return f"{self.folder}/failure.json"
+
     def predictions(self, partition: str) -> str:
         """The file for a partition's predictions. Its name changes with the audio, not with the labels."""
         key = digest(self.corpus.reported[partition].audio_key, self.median_frames)
         return f"{self.folder}/predictions/{partition}-{key[:16]}.safetensors"
 
 
-def make_plan(experiment: Experiment, corpora: list[PreparedCorpus], device: str) -> list[Run]:
-    """Seeds vary slowest, so that an interrupted plan has results for every method."""
+@dataclass(frozen=True)
+class Plan:
+    """The runs, where they go, and what the tables say of them. `live` is the experiment's."""
+
+    runs: list[Run]
+    allocation: Allocation
+    record: Record
+    live: bool
+
+
+def make_plan(experiment: Experiment, allocation: Allocation, display: Display) -> Plan:
+    """Load the corpora. Seeds vary slowest, so that an interrupted plan has results for every method."""
+    for problem in experiment.problems:
+        display.say(f"Warning: {problem}")
     keys = {label: _method_key(choice) for label, choice in experiment.methods.items()}
-    # An odd number of frames, so that the window is centred.
-    median_frames = round(experiment.config.median_filter * FRAME_RATE) // 2 * 2 + 1
+    corpora = []
+    for name, choice in experiment.corpora.items():
+        display.say(f"Loading {name}")
+        corpora.append(PreparedCorpus.load(name, choice.build(), choice.path, list(experiment.config.report)))
+    record = describe(experiment, corpora, allocation.precision)
+    for note in dict.fromkeys(note for section in record.sections for note in section.notes):
+        display.say(f"  {note}")
+
     runs = []
-    for seed in range(experiment.config.seeds):
-        for prepared in corpora:
-            corpus = prepared.corpus
+    for prepared in corpora:
+        corpus, per_clip = RunCorpus.of(prepared), prepared.corpus.per_clip
+        # An odd number of frames, so that the window is centred.
+        median_frames = 1 if per_clip else round(experiment.config.median_filter * FRAME_RATE) // 2 * 2 + 1
+        data = corpus.train.key, corpus.monitor and corpus.monitor.key
+        for seed in range(experiment.config.seeds):
             setup = Setup(
-                prepared.train.targets, corpus.per_clip, prepared.scale, prepared.floor, seed, device
+                corpus.train.targets, per_clip, prepared.scale, prepared.floor, seed, "", allocation.precision
             )
-            data = prepared.train.key, prepared.monitor and prepared.monitor.key
             for label, choice in experiment.methods.items():
-                key = digest(FORMAT, PRECISION, keys[label], data, vars(replace(setup, device="")))
-                runs.append(Run(label, choice, prepared, setup, 1 if corpus.per_clip else median_frames, key))
-    return runs
+                key = digest(FORMAT, keys[label], data, vars(setup))
+                runs.append(Run(label, choice, corpus, setup, median_frames, key).on(allocation.devices[0]))
+    return Plan(sorted(runs, key=lambda run: run.setup.seed), allocation, record, experiment.live)
+
+
+def missing_features(runs: Sequence[Run]) -> Iterator[tuple[Run, Feature, list[Speech]]]:
+    """Each feature that the cache lacks for some of a corpus's recordings, with a run that needs it."""
+    seen = set()
+    for run in {run.kind: run for run in runs}.values():
+        feature, corpus = run.method().feature, run.corpus
+        if feature is None or (feature.key, corpus.name) in seen:
+            continue
+        seen.add((feature.key, corpus.name))
+        parts = [corpus.train, *corpus.reported.values(), *filter(None, [corpus.monitor])]
+        speeches = dict.fromkeys(recording.speech for part in parts for recording in part.recordings)
+        if missing := [speech for speech in speeches if not feature.is_ready(speech)]:
+            yield run, feature, missing
 
 
 def _method_key(choice: Choice) -> str:
     method: Method = choice.build()
     # The data enter the key by content, so the code that prepares them need not.
-    source = fingerprint(choice.cls), fingerprint(training, harness=False), live_values(choice.cls)
+    harness = fingerprint(training, randomness, harness=False)
+    source = fingerprint(choice.cls), harness, live_values(choice.cls)
     feature = method.feature and method.feature.key
     return digest(choice.cls.__qualname__, choice.cls.name, method.settings(), feature, source)

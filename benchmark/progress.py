@@ -1,11 +1,9 @@
 """Progress and time remaining, on standard error: a bar in a terminal, and plain lines in a log."""
 
 import time
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from statistics import fmean
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
@@ -53,30 +51,6 @@ class Display:
             for done, _ in enumerate(items, start=1):
                 left = (time.monotonic() - start) / done * (total - done)
                 self.show(f"{text}: {done:,} of {total:,}, {clock(left)} left", done / total)
-
-
-class Estimate:
-    """The time that a queue has left. Jobs of one kind take alike; an unseen kind takes the average."""
-
-    def __init__(self, kinds: Sequence[Hashable]) -> None:
-        self.waiting = list(kinds)
-        self.seconds: dict[Hashable, list[float]] = defaultdict(list)
-
-    def finish(self, seconds: float | None) -> None:
-        """The first job is over. Give None if its time says nothing of the others'."""
-        kind = self.waiting.pop(0)
-        if seconds is not None:
-            self.seconds[kind].append(seconds)
-
-    def left(self, elapsed: float = 0, share: float = 0) -> float | None:
-        """Seconds left, when the first job has done `share` of its work in `elapsed` seconds."""
-        typical = {kind: fmean(seconds) for kind, seconds in self.seconds.items()}
-        if share and self.waiting:
-            typical.setdefault(self.waiting[0], elapsed / share)
-        if not typical:
-            return None
-        average = fmean(typical.values())
-        return max(sum(typical.get(kind, average) for kind in self.waiting) - elapsed, 0)
 
 
 def clock(seconds: float) -> str:

@@ -18,6 +18,7 @@ from lubench.files import digest
 from lubench.method import Method
 
 ENTRY_POINTS = "lubench.plugins"
+_PLUGIN = "lubench_plugin_"
 
 
 class Registry:
@@ -68,21 +69,12 @@ class Registry:
         return [source]
 
     def add_file(self, path: Path) -> list[type]:
-        """Run a plugin file, and register what it defines. It may import the files beside it."""
-        if not path.is_file() or path.suffix != ".py":
-            raise UserError(f"{path}: no such Python file")
-        path = path.absolute()
-        if str(path.parent) not in sys.path:
-            sys.path.append(str(path.parent))
-        spec = importlib.util.spec_from_file_location(f"lubench_plugin_{digest(str(path))}", path)
-        assert spec is not None
-        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        """Run a plugin file, and register what it defines."""
+        module = load_plugin(path)
         try:
-            # From the source, because cached bytecode can miss an edit made within the same second.
-            exec(compile(path.read_bytes(), path, "exec"), vars(module))
             found = self.add(module)
         except Exception as error:
-            raise UserError(f"{place_of(error, str(path))}: {explain(error)}") from error
+            raise UserError(f"{path}: {explain(error)}") from error
         if not found:
             raise UserError(f"{path}: defines no subclass of Method or Adapter that sets its own `name`")
         return found
@@ -98,6 +90,29 @@ class Registry:
     def refuse(self, kind: str, name: str, known: Iterable[str], place: str) -> NoReturn:
         """Report an unknown name, with the plugins that failed to load, since it may be in one of them."""
         raise UserError(" ".join([f"{place}: {unknown(kind, name, known)}", *self.problems]))
+
+
+def load_plugin(path: Path) -> ModuleType:
+    """Run a plugin file, as a module whose name is the same in every process. It may import its siblings."""
+    if not path.is_file() or path.suffix != ".py":
+        raise UserError(f"{path}: no such Python file")
+    path = path.absolute()
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    spec = importlib.util.spec_from_file_location(_PLUGIN + digest(str(path)), path)
+    assert spec is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    try:
+        # From the source, because cached bytecode can miss an edit made within the same second.
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    except Exception as error:
+        raise UserError(f"{place_of(error, str(path))}: {explain(error)}") from error
+    return module
+
+
+def plugin_file(cls: type) -> Path | None:
+    """The plugin file that defines `cls`, if one does."""
+    return Path(inspect.getfile(cls)) if cls.__module__.startswith(_PLUGIN) else None
 
 
 def load_registry(

@@ -1,19 +1,25 @@
 """Scores, tests and tables, derived from an output folder's stored predictions alone."""
 
+import json
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import Any
 
 import pandas as pd
 
-from lubench.files import write_atomically
+from lubench.files import cache_folder, digest, write_atomically
+from lubench.fingerprint import fingerprint
 from lubench.leaderboard import leaderboard
 from lubench.record import Entry, Record
-from lubench.scoring import Scores, score
+from lubench.scoring import score
 from lubench.significance import significance
 from lubench.store import Store
 
 KEYS = ["train_corpus", "test_corpus", "partition", "method", "seed"]
 TABLES = ("scores.csv", "speaker_scores.csv", "significance.csv", "leaderboard.md", "plan.json")
+#: Speaker, target, metric and value.
+Row = tuple[str | None, str, str, float]
 
 
 @dataclass(frozen=True)
@@ -25,24 +31,29 @@ class Results:
 
 
 class Scorer:
-    """Scores stored predictions against stored labels."""
+    """Scores stored predictions against stored labels. Scores are cached by both files and by this code."""
 
     def __init__(self, store: Store) -> None:
+        self._store, self._code = store, fingerprint(Scorer)
         self._truth = lru_cache(maxsize=4)(store.read_truth)
-        self._prediction = lru_cache(maxsize=1)(store.read_prediction)
+        self._labels_key = cache(store.content_key)
 
-    def pooled(self, entry: Entry) -> Scores:
-        """The scores over the whole partition."""
-        truth = self._truth(entry.labels)
-        return score(truth.labels, self._prediction(entry.predictions), truth.targets)
-
-    def by_speaker(self, entry: Entry) -> dict[str, Scores]:
-        """The scores over each speaker's recordings."""
-        truth, prediction = self._truth(entry.labels), self._prediction(entry.predictions)
-        return {
-            speaker: score(truth.labels[rows], prediction[rows], truth.targets)
-            for speaker, rows in truth.speaker_rows.items()
-        }
+    def __call__(self, entry: Entry) -> list[Row]:
+        """The scores over the whole partition, whose speaker is None, and over each speaker's recordings."""
+        key = digest(self._code, self._labels_key(entry.labels), self._store.content_key(entry.predictions))
+        path = cache_folder() / f"scores/{key}.json"
+        with suppress(OSError, ValueError):
+            return [tuple(row) for row in json.loads(path.read_bytes())]
+        truth, prediction = self._truth(entry.labels), self._store.read_prediction(entry.predictions)
+        groups: dict[str | None, Any] = {None: slice(None), **truth.speaker_rows}
+        rows = [
+            (speaker, target, metric, value)
+            for speaker, own in groups.items()
+            for (target, metric), value in score(truth.labels[own], prediction[own], truth.targets).items()
+        ]
+        with suppress(OSError):
+            write_atomically(path, json.dumps(rows))
+        return rows
 
 
 def write_results(store: Store, width: int | None = None) -> Results:
@@ -52,9 +63,9 @@ def write_results(store: Store, width: int | None = None) -> Results:
     for entry in record.entries:
         if entry.status == "finished":
             keys = [getattr(entry, key) for key in KEYS]
-            pooled += [(*keys, *key, value) for key, value in scorer.pooled(entry).items()]
-            for speaker, scores in scorer.by_speaker(entry).items():
-                by_speaker += [(*keys, speaker, *key, value) for key, value in scores.items()]
+            rows = scorer(entry)
+            pooled += [(*keys, *row[1:]) for row in rows if row[0] is None]
+            by_speaker += [(*keys, *row) for row in rows if row[0] is not None]
     table = pd.DataFrame(pooled, columns=[*KEYS, "target", "metric", "value"])
     tests = significance(table, set(record.anchors))
     markdown = leaderboard(record, table, tests)

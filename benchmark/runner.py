@@ -1,59 +1,50 @@
-"""Carrying out a plan: features first, then each run, then the tables."""
+"""Carrying out a plan: features first, then the runs, then the tables."""
 
 import shutil
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from lubench.description import describe
+from lubench import slurm
 from lubench.errors import RunsFailed, UserError
 from lubench.execution import Outcome, execute, is_finished
-from lubench.experiment import Experiment
-from lubench.parallel import cores, in_threads
-from lubench.plan import Run, make_plan
-from lubench.prepared import PreparedCorpus
-from lubench.progress import Display, Estimate, clock, plural
+from lubench.parallel import in_threads
+from lubench.plan import Plan, Run, missing_features
+from lubench.pool import run_in_workers
+from lubench.progress import Display, plural
 from lubench.record import Entry
 from lubench.results import Results, write_results
+from lubench.shipment import Shipment
 from lubench.store import Store
 from lubench.tracking import Tracker
+from lubench.watch import Watch
 
 
-def run_experiment(experiment: Experiment, out: Path, device: str, display: Display) -> Results:
+def run_plan(plan: Plan, out: Path, display: Display) -> Results:
     """Do every run that is not finished, and write the tables. Raise `RunsFailed` last, if any did."""
-    for problem in experiment.problems:
-        display.say(f"Warning: {problem}")
-    corpora = []
-    for name, choice in experiment.corpora.items():
-        display.say(f"Loading {name}")
-        corpora.append(PreparedCorpus.load(name, choice.build(), choice.path, list(experiment.config.report)))
-    record = describe(experiment, corpora)
-    for note in dict.fromkeys(note for section in record.sections for note in section.notes):
-        display.say(f"  {note}")
-    runs = make_plan(experiment, corpora, device)
-
     with _locked(out) as store:
-        tracker = Tracker(store, experiment.name)
-        if tracker.error:
-            display.say(f"Warning: {tracker.error}")
-        entries = _run_all(runs, store, experiment.config.threads or cores(), tracker, display)
-        replace(record, entries=entries).write(store)
+        if not plan.allocation.slurm and slurm.queued(store):
+            raise UserError(f"{out}: Slurm jobs are using this folder. Add --slurm to rejoin them.")
+        tracker = Tracker(store, plan.record.name, display.say)
+        by_run = _run_all(plan, store, tracker, display)
+        entries = [entry for own in by_run.values() for entry in own]
+        replace(plan.record, entries=entries).write(store)
         terminal = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
         results = write_results(store, terminal)
-        tracker.log_tables()
+        tracker.catch_up(by_run)
 
     if not display.console.quiet:
         print(results.leaderboard, flush=True)
     display.say(f"Results are in {out}. {tracker.hint()}")
-    failed = {entry.run: entry for entry in entries if entry.status == "failed"}.values()
     problems = [
-        f"{e.method} on {e.train_corpus}, seed {e.seed} failed: {e.reason} (see {out / e.run}/failure.json)"
-        for e in failed
+        f"{title} failed: {first.reason} (see {out / first.run}/failure.json)"
+        for title, (first, *_) in by_run.items()
+        if first.status == "failed"
     ]
     if tracker.error:
         problems.append(f"{tracker.error}. The results are stored; repeat the command to log them.")
@@ -75,77 +66,69 @@ def _locked(out: Path) -> Iterator[Store]:
     except OSError as error:
         raise UserError(f"{out}: cannot be used as the output folder ({error.strerror})") from error
     try:
-        yield Store(out)
+        (store := Store(out)).sweep(".", "labels")
+        yield store
     finally:
         lock.release()
 
 
-def _run_all(runs: list[Run], store: Store, threads: int, tracker: Tracker, display: Display) -> list[Entry]:
-    pending = [run for run in runs if not is_finished(run, store)]
-    place = f"{runs[0].setup.device}, {plural(threads, 'thread')}"
-    display.say(f"{plural(len(runs), 'run')}, {len(runs) - len(pending)} already finished ({place})")
-    _extract_features(pending, display)
-
-    waiting = {id(run): number for number, run in enumerate(pending, start=1)}
-    estimate = Estimate([(run.label, run.corpus.name) for run in pending])
-    corpora = {run.corpus.name: run.corpus for run in runs}.values()
+def _run_all(plan: Plan, store: Store, tracker: Tracker, display: Display) -> dict[str, list[Entry]]:
+    """Each run's entries, by its title."""
+    finished = {run.folder for run in plan.runs if is_finished(run, store)}
+    done = sum(run.folder in finished for run in plan.runs)
+    display.say(f"{plural(len(plan.runs), 'run')}, {done} already finished ({plan.allocation})")
+    corpora = {run.corpus.name: run.corpus for run in plan.runs}.values()
     labels = {
         (c.name, n): store.write_truth(f"{c.name}-{n}", p) for c in corpora for n, p in c.reported.items()
     }
-    entries = []
-    with display.bar():
+    outcomes = dict.fromkeys(map(str, plan.runs), Outcome("finished"))
+
+    def entries(run: Run) -> list[Entry]:
+        corpus, outcome = run.corpus.name, outcomes[str(run)]
+        return [
+            Entry(
+                *(corpus, corpus, name, run.label, run.setup.seed, outcome.status, outcome.reason),
+                *(run.folder, run.predictions(name), labels[corpus, name]),
+            )
+            for name in run.corpus.reported
+        ]
+
+    def on_end(run: Run, outcome: Outcome) -> None:
+        outcomes[str(run)] = outcome
+        tracker.log_run(str(run), entries(run))
+
+    # Runs with one key share a folder. One goes first, and the others then find most of their work done.
+    waiting = list(plan.runs)
+    while waiting := [run for run in waiting if not is_finished(run, store)]:
+        batch = list({run.folder: run for run in waiting}.values())
+        _extract_features(batch, display)
+        with display.bar():
+            _dispatch(batch, plan, store, Watch(batch, len(plan.allocation.devices), display, on_end))
+        titles = set(map(str, batch))
+        waiting = [run for run in waiting if str(run) not in titles]
+    return {str(run): entries(run) for run in plan.runs}
+
+
+def _dispatch(runs: list[Run], plan: Plan, store: Store, watch: Watch) -> None:
+    allocation = plan.allocation
+    devices = allocation.devices[: len(runs)]
+    if not allocation.slurm and len(devices) == 1:
         for run in runs:
-            outcome = Outcome("finished")
-            if number := waiting.get(id(run)):
-                outcome = _run_one(run, store, threads, (number, len(pending)), estimate, display)
-            corpus = run.corpus.name
-            own = [
-                Entry(
-                    *(corpus, corpus, name, run.label, run.setup.seed, outcome.status, outcome.reason),
-                    *(run.folder, run.predictions(name), labels[corpus, name]),
-                )
-                for name in run.corpus.reported
-            ]
-            tracker.log_run(str(run), own)
-            entries += own
-    return entries
-
-
-def _run_one(
-    run: Run, store: Store, threads: int, position: tuple[int, int], estimate: Estimate, display: Display
-) -> Outcome:
-    number, total = position
-    title, start = f"[{number}/{total}] {run}", time.monotonic()
-
-    def remaining(seconds: float | None) -> str:
-        return f", about {clock(seconds)} left" if seconds else ""
-
-    def progress(epoch: int, epochs: int) -> None:
-        left = estimate.left(time.monotonic() - start, epoch / epochs)
-        display.show(
-            f"{title}: epoch {epoch} of {epochs}{remaining(left)}", (number - 1 + epoch / epochs) / total
-        )
-
-    display.show(title + remaining(estimate.left()), (number - 1) / total)
-    outcome = execute(run, store, threads, progress)
-    seconds = time.monotonic() - start
-    estimate.finish(seconds if outcome.status == "finished" and not run.choice.cls.anchor else None)
-    reason = f" ({outcome.reason})" if outcome.reason else ""
-    display.say(f"{title}: {outcome.status}{reason} in {clock(seconds)}{remaining(estimate.left())}")
-    return outcome
+            watch.progress(run)
+            watch.end(run, execute(run, store, allocation.threads, partial(watch.progress, run)))
+        return
+    shipment = Shipment.pack(runs, store, allocation.threads, plan.live)
+    if allocation.slurm:
+        slurm.run_on_slurm(runs, shipment, allocation, watch)
+    else:
+        run_in_workers(runs, shipment, devices, watch)
 
 
 def _extract_features(runs: list[Run], display: Display) -> None:
     """Fill the feature cache on all cores."""
-    for run in {(run.label, run.corpus.name): run for run in runs}.values():
-        feature, corpus = run.method().feature, run.corpus
-        if feature is None:
-            continue
-        parts = [corpus.train, *corpus.reported.values(), *filter(None, [corpus.monitor])]
-        speeches = dict.fromkeys(recording.speech for part in parts for recording in part.recordings)
-        if missing := [speech for speech in speeches if not feature.is_ready(speech)]:
-            text = f"Extracting {type(feature).__name__} for {corpus.name}"
-            display.say(text)
-            # The run that needs the feature meets the same error, and is recorded as failed.
-            with suppress(Exception):
-                display.count(text, in_threads(feature.prepare, missing), len(missing))
+    for run, feature, speeches in missing_features(runs):
+        text = f"Extracting {type(feature).__name__} for {run.corpus.name}"
+        display.say(text)
+        # The run that needs the feature meets the same error, and reports it.
+        with suppress(Exception):
+            display.count(text, in_threads(feature.prepare, speeches), len(speeches))

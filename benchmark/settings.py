@@ -12,7 +12,7 @@ from lubench.fingerprint import remember
 class Bounds:
     """Limits on an `Annotated` type (`ge`, `gt`, `lt`, ...), which need no pydantic until validated."""
 
-    def __init__(self, **limits: float) -> None:
+    def __init__(self, **limits: float | str) -> None:
         self.limits = limits
 
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:

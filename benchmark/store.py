@@ -1,18 +1,20 @@
 """The files of an output folder. docs/results.md describes the format."""
 
+import hashlib
 import json
+import logging
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from lubench.errors import UserError
-from lubench.files import digest, slug, write_atomically
+from lubench.files import TEMPORARY, digest, slug, write_atomically
 from lubench.labels import Labels
 from lubench.partitions import Partition
 from lubench.prediction import Prediction
@@ -45,7 +47,30 @@ class Store:
     root: Path
 
     def has(self, name: str) -> bool:
-        return (self.root / name).is_file()
+        """Whether a JSON or safetensors file is there, and whole. A damaged one counts as missing."""
+        path = self.root / name
+        if not path.is_file():
+            return False
+        try:
+            json.loads(path.read_bytes()) if path.suffix == ".json" else safe_open(path, "numpy")
+        except (ValueError, SafetensorError):
+            _report_damage(path, path.stat().st_mtime_ns)
+            return False
+        return True
+
+    def find(self, pattern: str) -> list[str]:
+        """The names that match a glob pattern."""
+        return [path.relative_to(self.root).as_posix() for path in self.root.glob(pattern)]
+
+    def sweep(self, *folders: str) -> None:
+        """Remove the temporary files that a killed writer left in `folders`."""
+        for name in [name for folder in folders for name in self.find(f"{folder}/{TEMPORARY}")]:
+            self.remove(name)
+
+    def content_key(self, name: str) -> str:
+        """A hash of a file's bytes."""
+        with (self.root / name).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
     def remove(self, name: str) -> None:
         (self.root / name).unlink(missing_ok=True)
@@ -107,3 +132,8 @@ class Store:
                 f"{self.root / name}: has format {content.get('format')}, and this lubench reads {FORMAT}. "
                 "Upgrade lubench."
             )
+
+
+@cache
+def _report_damage(path: Path, version: int) -> None:
+    logging.getLogger("lubench").warning(f"Warning: {path} is damaged, and counts as missing.")

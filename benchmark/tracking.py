@@ -3,11 +3,13 @@
 import json
 import logging
 import os
+import platform
 import re
 import shlex
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -21,6 +23,13 @@ from lubench.store import Store
 
 # Opens MLflow's page on the training runs, not on its views for language models.
 _KIND = {"mlflow.experimentKind": "custom_model_development"}
+_ENVIRONMENT = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+}
+_RECEIPT = ".mlflow.json"
 
 
 class Tracker:
@@ -29,29 +38,51 @@ class Tracker:
     MLflow's errors never stop the work: the first is kept in `error`, and a later command catches up.
     """
 
-    def __init__(self, store: Store, name: str) -> None:
-        self.store, self.scorer, self.error = store, Scorer(store), ""
-        configured = os.environ.get("MLFLOW_TRACKING_URI")
-        database = (store.root / "mlflow.db").resolve().as_posix()
-        uri = configured or "sqlite:///" + re.sub(r"\?|%(?=[0-9a-fA-F]{2})", lambda m: quote(m[0]), database)
-        self._secrets = re.findall(r"://([^/]*@)", configured or "")
-        self.uri = self._redact(uri)
-        with self._guard():
-            os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
-            os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
-            os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-            from mlflow import MlflowClient
+    def __init__(self, store: Store, name: str, warn: Callable[[str], None] = print) -> None:
+        self.store, self.name, self.warn, self.error = store, f"lubench/{name}", warn, ""
+        self._server, self._database = (
+            os.environ.get("MLFLOW_TRACKING_URI"),
+            store.root.resolve() / "mlflow.db",
+        )
+        escaped = re.sub(r"\?|%(?=[0-9a-fA-F]{2})", lambda match: quote(match[0]), self._database.as_posix())
+        self._address = self._server or f"sqlite:///{escaped}"
+        self._secrets = re.findall(r"://([^/]*@)", self._server or "")
+        self.uri = self._redact(self._address)
+        self._folder = digest(platform.node(), str(self._database))
 
-            for logger in ("mlflow", "alembic"):
-                logging.getLogger(logger).setLevel(logging.ERROR)
-            self.client = MlflowClient(uri)
-            artifacts = None if configured else (store.root / "mlartifacts").resolve().as_uri()
-            found = self.client.get_experiment_by_name(f"lubench/{name}")
-            self.experiment = (
-                found.experiment_id
-                if found
-                else self.client.create_experiment(f"lubench/{name}", artifacts, _KIND)
-            )
+    @cached_property
+    def client(self) -> Any:
+        """Made when it is first needed, because that takes seconds."""
+        for name, value in _ENVIRONMENT.items():
+            os.environ.setdefault(name, value)
+        from mlflow import MlflowClient
+
+        for logger in ("mlflow", "alembic"):
+            logging.getLogger(logger).setLevel(logging.CRITICAL)
+        if self._server:
+            return MlflowClient(self._address)
+        # MLflow cannot open a database whose creation was cut short.
+        unfinished = self._database.with_name(".mlflow-unfinished")
+        if unfinished.exists() or not self._database.exists():
+            unfinished.touch()
+            for name in self.store.find("mlflow.db*"):
+                self.store.remove(name)
+        client = MlflowClient(self._address)
+        client.search_experiments(max_results=1)
+        unfinished.unlink(missing_ok=True)
+        return client
+
+    @cached_property
+    def experiment(self) -> str:
+        """The id of the config's experiment."""
+        if found := self.client.get_experiment_by_name(self.name):
+            return str(found.experiment_id)
+        artifacts = None if self._server else self._database.with_name("mlartifacts").as_uri()
+        return str(self.client.create_experiment(self.name, artifacts, _KIND))
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return Scorer(self.store)
 
     def hint(self) -> str:
         """How to see the runs in MLflow."""
@@ -77,17 +108,32 @@ class Tracker:
             self.client.log_artifacts(run_id, str(folder))
             self._close(run_id, first.status.upper(), content)
 
-    def log_tables(self) -> None:
-        """Mirror the folder's tables."""
+    def catch_up(self, runs: Mapping[str, Sequence[Entry]]) -> None:
+        """Mirror the tables and whichever `runs` are missing, and close what a killed command left open."""
+        plan, scores = self.store.content_key("plan.json"), self.store.content_key("scores.csv")
+
+        def receipt() -> dict[str, str]:
+            status = self._database.stat()
+            return {"mirrors": digest(plan, scores, status.st_size, status.st_mtime_ns)}
+
+        # An untouched database of our own need not be opened to know what it holds.
+        own = not self._server and self._database.exists() and self.store.has(_RECEIPT)
+        if own and self.store.read_json(_RECEIPT).items() >= receipt().items():
+            return
+        for title, entries in runs.items():
+            self.log_run(title, entries)
         if self.error:
             return
         with self._guard():
-            plan = digest(self.store.read_json("plan.json"))
-            content = digest((self.store.root / "scores.csv").read_text(encoding="utf-8"))
-            if run_id := self._open("leaderboard", plan, content, {}):
+            if run_id := self._open("leaderboard", plan, scores, {}):
                 for name in TABLES:
                     self.client.log_artifact(run_id, str(self.store.root / name))
-                self._close(run_id, "FINISHED", content)
+                self._close(run_id, "FINISHED", scores)
+            left_open = f"tags.`lubench.folder` = '{self._folder}' and attributes.status = 'RUNNING'"
+            for found in self.client.search_runs([self.experiment], left_open):
+                self.client.set_terminated(found.info.run_id, "KILLED")
+            if not self._server:
+                self.store.write_json(_RECEIPT, receipt())
 
     def _open(
         self, title: str, identity: str, content: str, tags: dict[str, str], seconds: float = 0
@@ -95,7 +141,7 @@ class Tracker:
         """The MLflow run for `identity`, made if need be; None if it already mirrors `content`."""
         found = self.client.search_runs([self.experiment], f"tags.`lubench.id` = '{identity}'", max_results=1)
         if not found:
-            tags = tags | {"lubench.id": identity}
+            tags = tags | {"lubench.id": identity, "lubench.folder": self._folder}
             # Dated back, so that MLflow's duration is the training time.
             start = int((time.time() - seconds) * 1000)
             return str(self.client.create_run(self.experiment, start, tags, title).info.run_id)
@@ -112,23 +158,20 @@ class Tracker:
             metrics += [(f"curve/{name}", value, int(epoch)) for epoch, name, value in curves.to_numpy()]
         for entry in entries:
             if entry.status == "finished":
-                scores = self.scorer.pooled(entry)
-                metrics += [(f"{entry.partition}/{t}/{metric}", v, 0) for (t, metric), v in scores.items()]
+                pooled = [row for row in self.scorer(entry) if row[0] is None]
+                metrics += [(f"{entry.partition}/{t}/{metric}", value, 0) for _, t, metric, value in pooled]
         return metrics
 
     def _log(self, run_id: str, parameters: dict[str, str], metrics: list[tuple[str, float, int]]) -> None:
         from mlflow.entities import Metric, Param
 
-        # MLflow's parameters cannot change, and a curve that is logged twice is drawn twice.
-        logged, now = self.client.get_run(run_id).data, int(time.time() * 1000)
+        # MLflow's parameters cannot change. It draws a curve twice unless both copies have one timestamp.
+        found, now = self.client.get_run(run_id), int(time.time() * 1000)
+        logged, start = found.data, found.info.start_time
         named = [(re.sub(r"[^\w./ -]", "_", name), value, step) for name, value, step in metrics]
         self.client.log_batch(
             run_id,
-            [
-                Metric(n, v, now, step)
-                for n, v, step in named
-                if not (n.startswith("curve/") and n in logged.metrics)
-            ],
+            [Metric(n, value, start if n.startswith("curve/") else now, step) for n, value, step in named],
             [Param(name, value) for name, value in parameters.items() if name not in logged.params],
         )
 
@@ -138,6 +181,7 @@ class Tracker:
             yield
         except Exception as error:
             self.error = self._redact(f"MLflow at {self.uri}: {error}")
+            self.warn(f"Warning: {self.error}. The work goes on without it.")
 
     def _redact(self, text: str) -> str:
         for secret in self._secrets:

@@ -7,6 +7,7 @@ seeds: 3
 report: [dev, test]
 # Scores repeat exactly only at an equal number of threads.
 threads: 1
+precision: float32
 settings:
   stack: aligned
   filters: [16, 24, 48]

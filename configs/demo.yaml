@@ -4,6 +4,7 @@ methods: [constant, e2e, stl, mtl-pu, mu, mu-lu, t-lu]
 seeds: 3
 # Networks this small gain nothing from a second thread.
 threads: 1
+precision: float32
 settings:
   stack: aligned
   filters: [8, 16, 32]

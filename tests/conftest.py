@@ -29,7 +29,7 @@ class _NoTracker:
     error = ""
 
     def __init__(self, *_):
-        self.log_run = self.log_tables = self.hint = lambda *_: ""
+        self.log_run = self.catch_up = self.hint = lambda *_: ""
 
 
 @pytest.fixture

@@ -1,7 +1,9 @@
 """Small corpora and plans for the tests."""
 
 import json
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -32,9 +34,9 @@ def write_table(folder, per_clip, raters=4):
         file, partition = f"audio/{number}.wav", ["train", "train", "train", "dev", "test", "test"][speaker]
         soundfile.write(folder / file, tone(1 + number / 20, 0.1 * 4**arousal, 150 + 10 * number), 16_000)
         for rater in range(raters):
-            for time in [None] if per_clip else np.arange(1, 11) / 10:
+            for moment in [None] if per_clip else np.arange(1, 11) / 10:
                 values = np.round(rng.normal([arousal, -arousal], 0.1), 3)
-                rows.append((file, f"s{speaker}", partition, f"r{rater}", time, *values))
+                rows.append((file, f"s{speaker}", partition, f"r{rater}", moment, *values))
     table = pd.DataFrame(
         rows, columns=["file", "speaker", "partition", "rater", "time", "arousal", "valence"]
     )
@@ -46,7 +48,9 @@ def edit_table(path, change):
     change(pd.read_csv(path)).to_csv(path, index=False)
 
 
-def run(table, out, methods, seeds=1, plugins=(), device="cpu", **settings):
+def run(
+    table, out, methods, seeds=1, plugins=(), device="cpu", jobs=1, slurm=False, dry_run=False, **settings
+):
     return lubench.run(
         "demo",
         data={"table": table},
@@ -56,6 +60,9 @@ def run(table, out, methods, seeds=1, plugins=(), device="cpu", **settings):
         plugins=plugins,
         settings=TINY | settings,
         device=device,
+        jobs=jobs,
+        slurm=slurm,
+        dry_run=dry_run,
         quiet=True,
     )
 
@@ -86,3 +93,50 @@ def command(capsys, *arguments):
         return stop.code, *capsys.readouterr()
     finally:
         sys.argv = before
+
+
+def start(table, out, methods, *options, seeds=1, env=None, **settings):
+    """Start the command in a session of its own. Its output goes to `out`.log."""
+    sets = [f"--set={key}={json.dumps(value)}" for key, value in (TINY | settings).items()]
+    arguments = ["demo", "--data", f"table={table}", "--out", out, "--methods", methods, "--seeds", seeds]
+    with out.with_suffix(".log").open("a") as log:
+        return subprocess.Popen(
+            [sys.executable, "-m", "lubench", "run", *map(str, [*arguments, *sets, *options])],
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+            env=env,
+        )
+
+
+def until(condition, seconds=180):
+    """Wait for `condition()` to be true, and return it."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return value
+
+
+def curves(out):
+    return {(e["method"], e["seed"]): (out / e["run"] / "curves.csv").read_text() for e in entries(out)}
+
+
+#: A plugin that trains like t-lu, and slowly for as long as the file `hold` exists beside it.
+HELD = """
+import pathlib, time
+from lubench.methods.t_lu import StudentLabelUncertainty
+
+class Held(StudentLabelUncertainty):
+    name = "held"
+
+    def loss(self, output, labels):
+        time.sleep(0.5 * pathlib.Path(__file__).with_name("hold").exists())
+        return super().loss(output, labels)
+"""
+
+
+def write_held(folder):
+    (folder / "hold").touch()
+    (folder / "held.py").write_text(HELD)
+    return folder / "held.py"

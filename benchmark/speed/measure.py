@@ -16,7 +16,7 @@ import torch
 from tabulate import tabulate
 
 from lubench.audio import FRAME_SAMPLES, Speech
-from lubench.hardware import PRECISION, choose_device, computing_with
+from lubench.hardware import choose_devices, computing_with
 from lubench.labels import Labels
 from lubench.method import Example, Setup, TrainingSet
 from lubench.parallel import cores
@@ -28,7 +28,7 @@ SEQUENCES, FRAMES, RATERS = 5, 300, 6
 
 def compare(device: str, steps: int) -> str:
     """A table of the median step and the peak memory of both implementations."""
-    device = choose_device(device)
+    device = choose_devices(device)[0]
     measured = {}
     for name in ("plain loop", "lubench"):
         print(f"Timing {name} ...", file=sys.stderr)
@@ -41,7 +41,7 @@ def compare(device: str, steps: int) -> str:
     memory = "peak memory (GB)" if device == "cpu" else "peak GPU memory (GB)"
     return (
         f"One t-lu training step at the paper's sizes: {SEQUENCES} x {FRAMES} frames of synthetic noise, "
-        f"{plain.PASSES} passes.\n{device}, {cores()} threads, {PRECISION}, torch {torch.__version__}; "
+        f"{plain.PASSES} passes.\n{device}, {cores()} threads, float32, torch {torch.__version__}; "
         f"the median of {steps} steps after a warm-up.\n\n"
     ) + tabulate(rows, ["", "seconds", "times as fast", memory], tablefmt="github", disable_numparse=True)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 import torch
@@ -9,6 +10,9 @@ from torch import Tensor
 
 from lubench.audio import Speech
 from lubench.features import Feature
+from lubench.methods.neural.devices import room, send
+
+_MOMENT_FRAMES = 1000
 
 
 @dataclass(frozen=True)
@@ -26,20 +30,38 @@ def cut(speech: Speech, frames: int | None) -> list[Segment]:
     return [Segment(speech, at, min(at + step, speech.frames)) for at in range(0, speech.frames, step)]
 
 
-def stack(feature: Feature, segments: Sequence[Segment], device: str) -> tuple[Tensor, Tensor]:
-    """The segments' features, padded to [batch, frames, width], and their lengths (on the CPU)."""
-    lengths = [segment.stop - segment.start for segment in segments]
-    padded = np.zeros((len(segments), max(lengths), feature.width), np.float32)
-    for row, segment, length in zip(padded, segments, lengths, strict=True):
-        row[:length] = feature(segment.speech, segment.start, segment.stop)
-    return torch.from_numpy(padded).to(device, non_blocking=True), torch.tensor(lengths)
+class Reader:
+    """Reads batches from the cache, or from the device if the features of `keep` fit on it."""
+
+    def __init__(self, feature: Feature, device: str, keep: Sequence[Speech] = ()) -> None:
+        self.feature, self.device, self.kept = feature, device, None
+        *starts, frames = accumulate((speech.frames for speech in keep), initial=0)
+        if keep and 4 * frames * feature.width < room(device):
+            self.starts = dict(zip(keep, starts, strict=True))
+            # The last row stays 0, for padding.
+            self.kept = torch.zeros(frames + 1, feature.width, device=device)
+            for speech, start in self.starts.items():
+                self.kept[start : start + speech.frames] = torch.from_numpy(feature(speech))
+
+    def __call__(self, segments: Sequence[Segment]) -> tuple[Tensor, Tensor]:
+        """The segments' features, padded to [batch, frames, width], and their lengths (on the CPU)."""
+        lengths = [segment.stop - segment.start for segment in segments]
+        if self.kept is not None:
+            first = np.array([[self.starts[segment.speech] + segment.start] for segment in segments])
+            offsets = np.arange(max(lengths))
+            rows = np.where(offsets < np.array(lengths)[:, None], first + offsets, len(self.kept) - 1)
+            return self.kept[send(torch.from_numpy(rows), self.device)], torch.tensor(lengths)
+        padded = np.zeros((len(segments), max(lengths), self.feature.width), np.float32)
+        for row, segment, length in zip(padded, segments, lengths, strict=True):
+            row[:length] = self.feature(segment.speech, segment.start, segment.stop)
+        return send(torch.from_numpy(padded), self.device), torch.tensor(lengths)
 
 
 def moments(feature: Feature, speeches: Sequence[Speech], per_column: bool) -> tuple[Tensor, Tensor]:
     """The feature's mean and deviation over `speeches`, both [width]. A constant's deviation counts as 1."""
     sums = np.zeros((2, feature.width))
-    for speech in speeches:
-        values = feature(speech).astype(np.float64)
+    for part in (segment for speech in speeches for segment in cut(speech, _MOMENT_FRAMES)):
+        values = feature(part.speech, part.start, part.stop).astype(np.float64)
         sums += values.sum(0), np.einsum("ij,ij->j", values, values)
     if not per_column:
         sums[:] = sums.mean(axis=1, keepdims=True)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lubench.methods.neural.devices import Reducible
 from lubench.methods.neural.heads import MIN_SPREAD, Head, Output
 from lubench.methods.neural.passes import affine, next_layer, prelu
 from lubench.settings import Bounds, Count
@@ -48,7 +49,7 @@ class BayesLinear(nn.Module):
         self.rho = nn.Parameter(torch.empty(outputs, inputs + 1).uniform_(*sorted(rho_init)))
 
 
-class BayesMlp(nn.Module):
+class BayesMlp(Reducible):
     """Bayesian linear layers with a per-unit PReLU between them."""
 
     def __init__(self, layers: list[BayesLinear], passes: int, window: int | None) -> None:
@@ -97,10 +98,10 @@ class BayesMlp(nn.Module):
 
         # Pass p reads the noise from row p on. Each row's passes are still independent, and so are each
         # pass's rows, for a thirtieth of the random numbers.
-        noise = mean.new_empty(rows + self.passes - 1, width).normal_().unfold(0, rows, 1).mT
-        return self._finish(
-            next_layer(self.slopes[0], self._draw(*later[0]), mean, deviation, noise), steps[1:]
-        )
+        noise = self.lower(mean.new_empty(rows + self.passes - 1, width).normal_()).unfold(0, rows, 1).mT
+        # This layer has nearly all of the head's arithmetic, and is the only one that is worth reducing.
+        x = next_layer(self.slopes[0], self._draw(*later[0]), mean, deviation, noise, self.lower)
+        return self._finish(x, steps[1:])
 
     def _finish(self, x: Tensor, steps: Sequence[tuple[Tensor, tuple[Tensor, Tensor]]]) -> Tensor:
         """Take pre-activations [passes, rows, width] through `steps`, with new weights for each pass."""

@@ -3,16 +3,19 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-# The number of activations that stays in a CPU's cache.
+from lubench.methods.neural.devices import Lower, Reducible
+
+# The number of activations to a chunk, so that it stays in a CPU's cache.
 _CACHE_ELEMENTS = 1 << 19
 _LEVELS = 2**16
 
 
-class ConvPool(nn.Conv1d):
+class ConvPool(nn.Conv1d, Reducible):
     """Conv1d with same padding, ReLU, max-pool and dropout, on [batch, time, channels]."""
 
     def __init__(self, inputs: int, filters: int, kernel: int, pool: int, dropout: float) -> None:
@@ -20,72 +23,102 @@ class ConvPool(nn.Conv1d):
         self.pool, self.rate = pool, dropout
 
     def forward(self, x: Tensor) -> Tensor:
+        assert self.bias is not None
         kernel = self.kernel_size[0]
         x = functional.pad(x, (0, 0, (kernel - 1) // 2, kernel // 2))
         if x.device.type != "cpu":
-            pooled = functional.max_pool1d(super().forward(x.mT), self.pool).mT
-            return functional.dropout(pooled.relu(), self.rate, self.training)
-
+            return self.stock(x)
         # Dropout's gain commutes with the pool and the ReLU, so it goes on the weights.
         dropped = min(round(self.rate * _LEVELS), _LEVELS - 1) if self.training else 0
         gain = _LEVELS / (_LEVELS - dropped)
-        # Matrix products and pooling are fastest on whole vectors of 8.
-        weight = functional.pad(self.weight * gain, (0, 0, 0, 0, 0, -self.out_channels % 8))
-        # A single input channel makes too thin a product, so a whole pooling window goes into each row.
-        block = self.pool if self.in_channels == 1 else 1
-        shifted = torch.cat([functional.pad(weight, (i, block - 1 - i)) for i in range(block)])
+        return _Fused.apply(x, self.weight.mT * gain, self.bias * gain, self.pool, dropped, self.lower)
+
+    def stock(self, x: Tensor) -> Tensor:
+        """The layer in torch's own kernels, which suit a GPU. `x` is padded."""
         assert self.bias is not None
-        return _Fused.apply(
-            x, shifted.permute(2, 1, 0).contiguous(), self.bias * gain, block, self.pool, dropped
-        )
+        # As an image of height 1, time-major data is channels-last, which is cuDNN's fastest layout.
+        image = functional.conv2d(self.lower(x).mT[:, :, None], self.lower(self.weight)[:, :, None])
+        pooled = functional.max_pool2d(image, (1, self.pool))[:, :, 0].mT
+        return functional.dropout((pooled + self.bias).relu(), self.rate, self.training)
 
 
 class _Fused(torch.autograd.Function):
     """The layer chunk by chunk, so that the unpooled activations never leave the cache.
 
-    Pooling comes first: it commutes with the bias and the ReLU, and leaves them a fraction of the work.
+    Pooling comes first: it commutes with the bias and the ReLU, and leaves them a fraction of the work. The
+    pool, the ReLU and dropout stop most gradients, so the backward pass visits only the others.
     """
 
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, block: int, pool: int, dropped: int
+        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, pool: int, dropped: int, lower: Lower
     ) -> Tensor:
-        # x [batch, time, inputs], weight [span, inputs, block * padded filters] -> [batch, steps, filters]
-        filters, steps = len(bias), (x.shape[1] - len(weight) + block) // pool
-        output = x.new_empty(len(x), steps, filters)
+        # x [batch, time, inputs], weight [filters, kernel, inputs] -> [batch, steps, filters]
+        filters, kernel, inputs = weight.shape
+        # A single input channel makes too thin a product, so a whole pooling window goes into each row.
+        block = pool if inputs == 1 else 1
+        # Matrix products and pooling are fastest on whole vectors of 8.
+        padded = functional.pad(weight, (0, 0, 0, 0, 0, -filters % 8))
+        matrix = lower(_shifted(padded, block).T.contiguous())
+        output = x.new_empty(len(x), (x.shape[1] - kernel + 1) // pool, filters)
         winners = torch.empty(output.shape, dtype=torch.int8)
-        for place, _, windows in _chunks(x, weight, block, pool, steps):
+        for place, values in _chunks(x, kernel, pool, _CACHE_ELEMENTS * block // (pool * max(matrix.shape))):
+            windows = _windows(lower(values), kernel + block - 1, block).contiguous()
             # As an image of height 1, time-major data is channels-last, for which pooling is vectorised.
-            image = (windows @ weight.flatten(0, 1)).view(-1, 1, pool, weight.shape[2] // block)
-            values, indices = functional.max_pool2d(image.permute(0, 3, 1, 2), (1, pool), return_indices=True)
+            image = (windows @ matrix).view(-1, 1, pool, len(padded)).permute(0, 3, 1, 2)
+            pooled, indices = functional.max_pool2d(image, (1, pool), return_indices=True)
             winners[place] = indices[:, :filters, 0, 0]
-            part = torch.add(values[:, :filters, 0, 0], bias, out=output[place]).relu_()
+            part = torch.add(pooled[:, :filters, 0, 0], bias, out=output[place]).relu_()
             if dropped:
                 part.mul_(_kept(part.shape, dropped))
         ctx.save_for_backward(x, weight, winners, output)
-        ctx.sizes = block, pool, steps
+        ctx.pool = pool
         return output
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight, winners, output = ctx.saved_tensors
-        block, pool, steps = ctx.sizes
+        (x, weight, winners, output), pool = ctx.saved_tensors, ctx.pool
+        filters, kernel, inputs = weight.shape
         x_grad = torch.zeros_like(x) if ctx.needs_input_grad[0] else None
-        weight_grad, bias_grad = torch.zeros_like(weight), grad.new_zeros(grad.shape[2])
-        for place, start, windows in _chunks(x, weight, block, pool, steps):
+        weight_grad, bias_grad = grad.new_zeros(filters, kernel * inputs), grad.new_zeros(filters)
+        shifted, own = _shifted(weight, pool), torch.arange(filters, dtype=torch.int32)
+        size = _CACHE_ELEMENTS // max(pool * kernel * inputs, 2 * filters)
+        for place, values in _chunks(x, kernel, pool, size):
             # The output is 0 wherever the ReLU or dropout stopped the signal.
             part = torch.ops.aten.threshold_backward(grad[place], output[place], 0)
             bias_grad += part.sum(0)
-            unpooled = grad.new_zeros(len(part), pool, weight.shape[2] // block)
-            unpooled = unpooled.scatter_(1, winners[place][:, None].long(), part[:, None]).view(
-                len(windows), -1
-            )
-            weight_grad.flatten(0, 1).addmm_(windows.T, unpooled)
+            won = winners[place].int()
+            times = won + torch.arange(0, len(part) * pool, pool, dtype=torch.int32)[:, None]
+            weight_grad += _sparse_product(part.T, times.T, _windows(values, kernel, 1).contiguous())
             if x_grad is not None:
-                taps = (unpooled @ weight.flatten(0, 1).T).view(len(windows), len(weight), -1)
-                for offset, tap in enumerate(taps.unbind(1), start):
-                    x_grad[place[0], offset::block][: len(windows)].add_(tap)
-        return x_grad, weight_grad, bias_grad, None, None, None
+                spans = _sparse_product(part, torch.add(own, won, alpha=filters), shifted)
+                target = _windows(x_grad[place[0]], kernel + pool - 1, pool)[place[1]]
+                # Neighbouring spans overlap, so they are added one pool's width at a time.
+                for into, piece in zip(*(t.split(pool * inputs, 1) for t in (target, spans)), strict=True):
+                    into.add_(piece)
+        return x_grad, weight_grad.view(weight.shape), bias_grad, None, None, None
+
+
+def _sparse_product(weights: Tensor, rows: Tensor, table: Tensor) -> Tensor:
+    """`(weights[..., None] * table[rows]).sum(1)`, skipping the weights that are 0."""
+    # NumPy finds and gathers them several times as fast as torch.
+    values = weights.contiguous().numpy()
+    found = np.flatnonzero(values != 0)
+    starts = np.searchsorted(found, np.arange(0, values.size, values.shape[1])).astype(np.int32)
+    indices, offsets, kept = map(
+        torch.from_numpy, (rows.contiguous().numpy().take(found), starts, values.take(found))
+    )
+    return functional.embedding_bag(indices, table.detach(), offsets, mode="sum", per_sample_weights=kept)
+
+
+def _shifted(weight: Tensor, block: int) -> Tensor:
+    """The filters at each of `block` shifts: [block * filters, (kernel + block - 1) * inputs]."""
+    return torch.cat([functional.pad(weight, (0, 0, i, block - 1 - i)) for i in range(block)]).flatten(1)
+
+
+def _windows(values: Tensor, span: int, stride: int) -> Tensor:
+    """A view of [time, inputs] as overlapping rows of `span` times each."""
+    return values.flatten().unfold(0, span * values.shape[1], stride * values.shape[1])
 
 
 def _kept(shape: torch.Size, dropped: int) -> Tensor:
@@ -96,15 +129,10 @@ def _kept(shape: torch.Size, dropped: int) -> Tensor:
     return levels.sub_(dropped - _LEVELS // 2 - 1).clamp_(0, 1)
 
 
-def _chunks(
-    x: Tensor, weight: Tensor, block: int, pool: int, steps: int
-) -> Iterator[tuple[tuple[int, slice], int, Tensor]]:
-    """Each chunk's place in the output, its first time in `x`, and its input windows as a matrix."""
-    span, inputs, outputs = weight.shape
-    size = max(_CACHE_ELEMENTS * block // (pool * max(span * inputs, outputs)), 1)
+def _chunks(x: Tensor, kernel: int, pool: int, size: int) -> Iterator[tuple[tuple[int, slice], Tensor]]:
+    """Chunks of about `size` pooled steps: each one's place in the output, and the input that it sees."""
+    steps, size = (x.shape[1] - kernel + 1) // pool, max(size, 1)
     for sequence, values in enumerate(x):
-        windows = values.flatten().unfold(0, span * inputs, block * inputs)
         for first in range(0, steps, size):
             last = min(first + size, steps)
-            rows = windows[first * pool // block : last * pool // block].contiguous()
-            yield (sequence, slice(first, last)), first * pool, rows
+            yield (sequence, slice(first, last)), values[first * pool : last * pool + kernel - 1]

@@ -14,9 +14,11 @@ from lubench.errors import UserError
 from lubench.features import Feature
 from lubench.labels import Labels
 from lubench.method import Method, TrainingSet
-from lubench.methods.neural.batches import Segment, cut, moments, stack
+from lubench.methods.neural.batches import Reader, Segment, cut, moments
+from lubench.methods.neural.devices import Reducible, send
 from lubench.methods.neural.front_end import FrontEnd
 from lubench.methods.neural.heads import Head, Output
+from lubench.methods.neural.loop import Loop, other_state
 from lubench.methods.neural.network import Network
 from lubench.prediction import Prediction
 from lubench.settings import Bounds, Count, NonNegative, Positive, Probability
@@ -59,40 +61,55 @@ class NeuralMethod(Method):
 
     def fit(self, train: TrainingSet) -> None:
         self._build()
-        speeches = [example.speech for example in train.examples]
+        device, speeches = self.setup.device, [example.speech for example in train.examples]
         centre, deviation = moments(self.feature, speeches, self.front_end.standardise_columns)
         self.network.centre.copy_(centre)
         self.network.deviation.copy_(deviation)
 
-        items = self._items(train)
+        items = [(s, e.labels[s.start : s.stop]) for e in train.examples for s in self._cut(e.speech)]
+        items = [(segment, labels) for segment, labels in items if labels.count.any()]
         frames = sum(segment.stop - segment.start for segment, _ in items)
+        reader = Reader(self.feature, device, keep=speeches)
         # Clips left over are spread among the batches, because a CCC over a few would be noise.
         per_clip = self.setup.per_clip
         steps = max(len(items) // self.batch_clips, 1) if per_clip else -(-len(items) // self.batch_size)
         optimiser = torch.optim.AdamW(
             self.network.parameters(), self.learning_rate, weight_decay=self.weight_decay, fused=True
         )
+        loop, checkpoint = Loop(self.network, optimiser, torch.zeros((), device=device)), train.checkpoint()
+        untouched = other_state(self, self.network)
+        resumable = untouched is not None
+        if state := checkpoint.load():
+            loop.restore(state)
+
         shuffler = np.random.default_rng(self.setup.seed)
         for epoch in range(self.epochs):
+            order = shuffler.permutation(len(items))
+            if (done := loop.step - epoch * steps) >= steps:
+                continue
             self.network.train()
-            total = torch.zeros((), device=self.setup.device)
-            for step, chosen in enumerate(np.array_split(shuffler.permutation(len(items)), steps)):
+            for step, chosen in enumerate(np.array_split(order, steps)[done:], start=done):
+                if resumable and checkpoint.due():
+                    _finite(loop.total, epoch)
+                    if resumable := other_state(self, self.network) == untouched:
+                        checkpoint.save(loop.state())
                 optimiser.param_groups[0]["lr"] = self._rate((epoch + step / steps) / self.epochs)
-                loss = self._batch_loss([items[index] for index in chosen], frames)
+                loss = self._batch_loss([items[index] for index in chosen], reader, frames)
                 optimiser.zero_grad()
                 loss.backward()
                 optimiser.step()
-                total += loss.detach()
-            if not math.isfinite(average := total.item() / steps):
-                raise FloatingPointError(f"the loss is {average} in epoch {epoch + 1}: training diverged")
-            train.end_epoch(epoch + 1, self.epochs, loss=average)
+                loop.total += loss.detach()
+                loop.step += 1
+            train.end_epoch(epoch + 1, self.epochs, loss=_finite(loop.total, epoch) / steps)
+            loop.total.zero_()
 
     @torch.no_grad()
     def predict(self, speech: Speech) -> Prediction:
         self.network.eval()
         segments = self._cut(speech)
         batches = (segments[at : at + self.batch_size] for at in range(0, len(segments), self.batch_size))
-        outputs = (self.network(*stack(self.feature, batch, self.setup.device)) for batch in batches)
+        reader = Reader(self.feature, self.setup.device)
+        outputs = (self.network(*reader(batch)) for batch in batches)
         centre, unit = self._scale()
         # No label's spread counts as less than the floor, so a prediction below it is wrong by construction.
         floor = self.setup.spread_floor
@@ -125,6 +142,9 @@ class NeuralMethod(Method):
         )
         head = self.head.build(self.lstm_size * (1 + self.bidirectional), len(self.setup.targets))
         network = Network(self.feature.width, encoder, lstm, head, self.setup.per_clip)
+        for layer in network.modules():
+            if isinstance(layer, Reducible) and self.setup.precision != "float32":
+                layer.reduced = getattr(torch, self.setup.precision)
         self.network = network.to(self.setup.device)
 
     def _cut(self, speech: Speech) -> list[Segment]:
@@ -135,32 +155,35 @@ class NeuralMethod(Method):
         low, high = self.setup.scale
         return (high + low) / 2, (high - low) / 2
 
-    def _items(self, train: TrainingSet) -> list[tuple[Segment, Labels]]:
-        """Every segment that has a rating, with its labels on the network's scale."""
+    def _rescale(self, labels: Labels) -> Labels:
         centre, unit = self._scale()
-        items = []
-        for example in train.examples:
-            labels = replace(
-                example.labels,
-                ratings=(example.labels.ratings - centre) / unit,
-                mean=(example.labels.mean - centre) / unit,
-                spread=example.labels.spread / unit,
-                floored_spread=example.labels.floored_spread / unit,
-            )
-            items += [
-                (segment, labels[segment.start : segment.stop]) for segment in self._cut(example.speech)
-            ]
-        return [(segment, labels) for segment, labels in items if labels.count.any()]
+        return replace(
+            labels,
+            ratings=(labels.ratings - centre) / unit,
+            mean=(labels.mean - centre) / unit,
+            spread=labels.spread / unit,
+            floored_spread=labels.floored_spread / unit,
+        )
 
     def _rate(self, progress: float) -> float:
         decay = (1 + math.cos(math.pi * progress)) / 2 if self.schedule == "cosine" else 1
         return self.learning_rate * decay
 
-    def _batch_loss(self, batch: list[tuple[Segment, Labels]], training_frames: int) -> Tensor:
+    def _batch_loss(
+        self, batch: list[tuple[Segment, Labels]], reader: Reader, training_frames: int
+    ) -> Tensor:
         segments, parts = zip(*batch, strict=True)
-        device = self.setup.device
-        labels = Labels.join(parts).map(lambda array: torch.from_numpy(array).to(device, non_blocking=True))
-        output = self.network(*stack(self.feature, segments, device))
+        labels = self._rescale(Labels.join(parts)).map(lambda a: send(torch.from_numpy(a), self.setup.device))
+        output = self.network(*reader(segments))
         whole = self.setup.per_clip or self.complexity_per == "training-set"
         output.complexity = output.complexity / (training_frames if whole else len(labels))
         return self.loss(output, labels)
+
+
+def _finite(total: Tensor, epoch: int) -> float:
+    """The summed loss. Reading it waits for a GPU, so it is not done at every step."""
+    if not math.isfinite(value := total.item()):
+        raise FloatingPointError(
+            f"the loss is {value} in epoch {epoch + 1}: training diverged. Try a lower learning_rate"
+        )
+    return value

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import rnn
 
+from lubench.methods.neural.devices import send
 from lubench.methods.neural.heads import Output
 
 
@@ -24,7 +25,7 @@ class Network(nn.Module):
     def forward(self, x: Tensor, lengths: Tensor) -> Output:
         # x [batch, frames, width]; lengths [batch] stays on the CPU, so that nothing waits for a GPU.
         real = torch.arange(x.shape[1]) < lengths[:, None]
-        mask = real.to(x.device, x.dtype, non_blocking=True)[..., None]
+        mask = send(real.to(x.dtype), x.device)[..., None]
         x = self.encoder((x - self.centre).div_(self.deviation).mul_(mask), lengths)
         if self.lstm.bidirectional and not real.all():
             # The backward direction must start at each sequence's own end.
@@ -34,5 +35,5 @@ class Network(nn.Module):
             x, _ = self.lstm(x)
         if self.per_clip:
             return self.head((x * mask).sum(1) / mask.sum(1))
-        rows = real.flatten().nonzero()[:, 0].to(x.device, non_blocking=True)
+        rows = send(real.flatten().nonzero()[:, 0], x.device)
         return self.head(x.flatten(0, 1).index_select(0, rows))

@@ -11,6 +11,7 @@ from torch.nn import functional
 from lubench.audio import FRAME_SAMPLES
 from lubench.features import Samples
 from lubench.methods.neural.convolution import ConvPool
+from lubench.methods.neural.devices import send
 from lubench.methods.neural.front_end import FrontEnd
 from lubench.settings import Count
 
@@ -61,7 +62,7 @@ class ConvStack(nn.Module):
             return self._encode(x)[:, :frames]
         # Ragged batches are laid end to end, so that no work goes into padding. The few milliseconds at
         # each end then see a neighbour in place of zeros.
-        index = needed.flatten().nonzero()[:, 0].to(x.device, non_blocking=True)
+        index = send(needed.flatten().nonzero()[:, 0], x.device)
         packed = self._encode(x.flatten(0, 1).index_select(0, index)[None])[0]
         encoded = packed.new_zeros(needed.numel(), self.width).index_copy(0, index, packed)
         return encoded.view(len(x), -1, self.width)[:, :frames]

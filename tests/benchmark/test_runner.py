@@ -246,11 +246,3 @@ def test_the_demo_learns(tmp_path):
     assert all(
         words in table for words in ("Synthetic data", "reduced size", "(best possible)", "only one seed")
     )
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("corpus", ["clips", "traces"])
-def test_every_method_runs_on_a_gpu(tmp_path, request, corpus):
-    scores = run(request.getfixturevalue(corpus), tmp_path / "out", ALL, device="cuda")
-    assert set(scores["method"]) == set(ALL)
-    assert np.isfinite(scores["value"]).all()

@@ -1,4 +1,5 @@
 import json
+import socket
 
 import pytest
 from mlflow import MlflowClient
@@ -63,3 +64,39 @@ def test_a_question_mark_in_the_folder_and_the_training_time_reach_mlflow(tmp_pa
     _, only = logged(Tracker(Store(out), "demo").client)
     seconds = json.loads(next(out.glob("runs/*/*/run.json")).read_text())["training_seconds"]
     assert only.info.end_time - only.info.start_time >= 1000 * seconds - 1
+
+
+def test_an_unreachable_server_is_named_and_loses_nothing(tmp_path, clips, monkeypatch):
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := f"http://127.0.0.1:{closed.getsockname()[1]}")
+        with pytest.raises(RunsFailed, match=f"MLflow at {uri}.*results are stored") as error:
+            run(clips, tmp_path / "out", ["mu"], seeds=2)
+    assert set(error.value.scores["seed"]) == {0, 1}
+
+
+def test_logging_that_is_cut_short_leaves_no_duplicate_or_open_run(tmp_path, clips, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    out = tmp_path / "out"
+    out.mkdir()
+    (out / ".mlflow-unfinished").touch()
+    (out / "mlflow.db").write_text("half a database")
+    for method in ("stl", "mu"):
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+            patch.setattr(Tracker, "_close", interrupt)
+            run(clips, out, [method])
+    run(clips, out, ["mu"])
+    client = Tracker(Store(out), "demo").client
+    tables, mu, stl = logged(client)
+    assert [each.info.status for each in (tables, mu, stl)] == ["FINISHED", "FINISHED", "KILLED"]
+    assert [point.step for point in client.get_metric_history(mu.info.run_id, "curve/loss")] == [1, 2]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Tracker, "client", property(interrupt))
+        run(clips, out, ["mu"])
+    client.delete_run(mu.info.run_id)
+    run(clips, out, ["mu"])
+    assert len(logged(client)) == 3

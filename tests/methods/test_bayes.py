@@ -74,7 +74,7 @@ def test_the_pass_by_pass_layer_has_autograds_values_and_gradients(noisy):
     shapes = [(5,), (3, 4, 6), (7, 5), (7, 5)] if noisy else [(5,), (3, 4, 6), (3, 7, 5)]
     inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
     noise, grad = torch.randn(3, 7, 5).double(), torch.randn(3, 7, 4).double()
-    ours = _PassByPass.apply(*inputs, *([noise] if noisy else [None, None]))
+    ours = _PassByPass.apply(*inputs, *([noise] if noisy else [None, None]), torch.clone)
     plain = affine(prelu(inputs[2] + inputs[3] * noise if noisy else inputs[2], inputs[0]), inputs[1])
     torch.testing.assert_close(ours, plain)
     torch.testing.assert_close(

@@ -38,6 +38,7 @@ def test_the_fused_convolution_has_torchs_values_and_gradients(monkeypatch, inpu
         functional.conv1d(x.mT, layer.weight, layer.bias, padding="same").relu(), pool
     ).mT
     torch.testing.assert_close(layer.eval()(x), plain)
+    torch.testing.assert_close(layer.stock(functional.pad(x, (0, 0, (kernel - 1) // 2, kernel // 2))), plain)
     plain = plain * (ours > 0) / 0.75
     torch.testing.assert_close(ours, plain)
     wanted, grad = [x, layer.weight, layer.bias], torch.randn_like(plain)

@@ -1,0 +1,112 @@
+"""Carrying out runs in worker processes on this machine."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Any
+
+from lubench.execution import fail
+from lubench.plan import Run
+from lubench.shipment import Shipment
+from lubench.store import Store
+from lubench.watch import Watch
+
+
+def run_in_workers(runs: Sequence[Run], shipment: Shipment, devices: Sequence[str], watch: Watch) -> None:
+    """One worker for each of `devices`. One that dies fails only its run, and none outlives this call."""
+    waiting, packed = deque(range(len(runs))), pickle.dumps(shipment)
+    events: SimpleQueue[tuple[int, str, Any]] = SimpleQueue()
+    workers = [_Worker(packed, device, shipment.threads) for device in devices]
+
+    # Each worker is fed by a thread, so that it never waits while a finished run is scored and logged.
+    def feed(worker: _Worker) -> None:
+        try:
+            while True:
+                index = waiting.popleft()
+                events.put((index, "progress", (0, 0)))
+                for kind, content in worker.execute(index):
+                    events.put((index, kind, content))
+        except IndexError:
+            worker.stop()
+        except Exception as error:
+            events.put((0, "raised", error))
+
+    try:
+        for worker in workers:
+            threading.Thread(target=feed, args=[worker], daemon=True).start()
+        while watch.left:
+            index, kind, content = events.get()
+            if kind == "raised":
+                raise content
+            if kind == "progress":
+                watch.progress(runs[index], *content)
+            else:
+                outcome = content if kind == "ended" else fail(runs[index], Store(shipment.root), content)
+                watch.end(runs[index], outcome)
+    finally:
+        for worker in workers:
+            worker.stop()
+
+
+class _Worker:
+    """A process that is started when it is needed, and again after it has died."""
+
+    def __init__(self, shipment: bytes, device: str, threads: int) -> None:
+        self.shipment, self.device = shipment, device
+        # For libraries that a method loads only in `fit`.
+        self.environment = os.environ | {f"{name}_NUM_THREADS": str(threads) for name in ("OMP", "OPENBLAS")}
+        self.process: subprocess.Popen[bytes] | None = None
+        self.stopped, self.lock = False, threading.Lock()
+
+    def execute(self, index: int) -> Iterator[tuple[str, Any]]:
+        """The worker's messages about one run. All but the last are progress."""
+        orders: list[object] = [(index, self.device)]
+        with self.lock:
+            if self.stopped:
+                return
+            if self.process is None:
+                command = [sys.executable, "-u", "-c", _START, *sys.path]
+                pipe = subprocess.PIPE
+                self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, env=self.environment)
+                orders.insert(0, self.shipment)
+            process = self.process
+        assert process.stdin
+        assert process.stdout
+        try:
+            process.stdin.write(b"".join(map(pickle.dumps, orders)))
+            process.stdin.flush()
+            while (message := pickle.load(process.stdout))[0] == "progress":
+                yield message
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+            message = "broken", _explain(process.wait())
+        if message[0] != "ended":
+            self._kill()
+        yield message
+
+    def stop(self) -> None:
+        self.stopped = True
+        self._kill()
+
+    def _kill(self) -> None:
+        with self.lock:
+            if process := self.process:
+                process.kill()
+                with suppress(OSError), process:  # waits, and closes the pipes
+                    self.process = None
+
+
+_START = "import sys; sys.path[:] = sys.argv[1:]; from lubench.worker import main; main()"
+
+
+def _explain(status: int) -> str:
+    if status >= 0:
+        return f"its process exited with status {status}"
+    hint = ". If memory ran out, give fewer --jobs" if status == -signal.SIGKILL else ""
+    return f"its process died ({signal.strsignal(-status)}){hint}"

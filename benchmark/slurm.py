@@ -1,0 +1,216 @@
+"""Carrying out runs as a Slurm job array. The jobs outlive a lost terminal, and a command rejoins them."""
+
+import importlib.util
+import os
+import pickle
+import shutil
+import signal
+import subprocess
+import time
+import uuid
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from lubench.allocation import Allocation
+from lubench.errors import UserError, explain
+from lubench.execution import Outcome, fail, is_finished
+from lubench.files import digest, write_atomically
+from lubench.hardware import has_bfloat16
+from lubench.plan import Run
+from lubench.progress import plural
+from lubench.shipment import Receiver, Shipment
+from lubench.store import Store
+from lubench.watch import Watch
+
+_JOBS = "slurm/jobs.json"
+_ARRAY_SIZE = 1000
+_REQUEUES = 100
+_LONGEST_POLL = 30
+#: A file written on a node may take this many seconds to show on a shared file system.
+_FILE_DELAY = 10
+
+
+def check_slurm(out: Path) -> None:
+    """Refuse at once what would only fail after the corpora are loaded."""
+    if not importlib.util.find_spec("submitit"):
+        raise UserError('--slurm needs submitit. In a clone of lubench: pip install ".[slurm]"')
+    if not all(map(shutil.which, ("sbatch", "srun", "squeue"))):
+        raise UserError("--slurm: sbatch, srun and squeue are not on the PATH. Use a cluster's login node.")
+    if set(str(out.absolute())) & set("%\\\n"):
+        raise UserError(f"{out}: Slurm cannot write to a path with % or a backslash. Give --out.")
+
+
+def queued(store: Store) -> dict[str, str]:
+    """The state of each job that is waiting or running for this folder, by its id."""
+    if not (store.has(_JOBS) and shutil.which("squeue")):
+        return {}
+    listing = _slurm("squeue", "--noheader", "--array", "--format=%i %T", f"--name={_name(store)}")
+    return dict(line.split() for line in listing.splitlines())
+
+
+def run_on_slurm(runs: Sequence[Run], shipment: Shipment, allocation: Allocation, watch: Watch) -> None:
+    """Submit the runs that have no job yet, and wait for all. Ctrl-C cancels the folder's jobs."""
+    store = Store(shipment.root)
+    try:
+        _Array(runs, shipment, allocation, watch, store).wait()
+    except KeyboardInterrupt:
+        _slurm("scancel", f"--name={_name(store)}")
+        raise
+    if not queued(store):
+        for name in (_JOBS, *store.find("slurm/*.pkl"), *store.find("slurm/*.json")):
+            store.remove(name)
+
+
+class _Array:
+    def __init__(
+        self, runs: Sequence[Run], shipment: Shipment, allocation: Allocation, watch: Watch, store: Store
+    ) -> None:
+        self.runs, self.allocation, self.watch, self.store = runs, allocation, watch, store
+        self.file = f"slurm/shipment-{uuid.uuid4().hex}.pkl"
+        write_atomically(store.root / self.file, pickle.dumps(shipment))
+        live, known = queued(store), store.read_json(_JOBS)["jobs"] if store.has(_JOBS) else {}
+        #: Job ids by run folder.
+        self.jobs: dict[str, str] = {folder: job for folder, job in known.items() if job in live}
+        self.inherited = self.jobs.keys() & watch.left.keys()
+        # A command that died while submitting leaves jobs of which nothing is known.
+        if strays := live.keys() - set(self.jobs.values()):
+            _slurm("scancel", *strays)
+        if self.inherited:
+            watch.display.say(f"Rejoining {plural(len(self.inherited), 'Slurm job')}")
+
+    def wait(self) -> None:
+        start = time.monotonic()
+        gone: dict[str, float] = {}
+        while self.watch.left:
+            self._submit([i for i, run in enumerate(self.runs) if run.folder not in self.jobs])
+            time.sleep(min(1 + (time.monotonic() - start) / 50, _LONGEST_POLL))
+            try:
+                live = queued(self.store)
+            except OSError as error:
+                self.watch.show(f"{error}; trying again")
+                continue
+            for run in list(self.watch.left.values()):
+                if (job := self.jobs[run.folder]) not in live:
+                    self._collect(
+                        run, patient=time.monotonic() - gone.setdefault(job, time.monotonic()) < _FILE_DELAY
+                    )
+            states = Counter(live.values())
+            self.watch.show("Slurm: " + ", ".join(f"{n} {state.lower()}" for state, n in states.items()))
+
+    def _collect(self, run: Run, patient: bool) -> None:
+        """Take the outcome of a job that has left the queue."""
+        store, job = self.store, self.jobs[run.folder]
+        report = store.read_json(_report(job)) if store.has(_report(job)) else {}
+        if is_finished(run, store):
+            self.watch.end(run, Outcome("finished"))
+        elif run.folder in self.inherited:
+            # It may have had other partitions to predict, or other limits.
+            self.inherited.remove(run.folder)
+            del self.jobs[run.folder]
+        elif report.get("status") == "declined":
+            self.watch.end(run, Outcome("declined", report["reason"]))
+        elif report.get("status") == "failed":
+            self.watch.end(run, Outcome("failed", report["reason"]))
+        elif not patient:
+            log = store.root / f"slurm/{job}_0_log.out"
+            cause = f"see {log}" if log.exists() else "it wrote no log, so the nodes may not see this folder"
+            self.watch.end(run, fail(run, store, f"Slurm job {job} ended without a result; {cause}"))
+
+    def _submit(self, indices: list[int]) -> None:
+        import submitit
+
+        allocation, store, slurm = self.allocation, self.store, self.allocation.slurm
+        assert slurm
+        for at in range(0, len(indices), _ARRAY_SIZE):
+            chosen = indices[at : at + _ARRAY_SIZE]
+            executor = submitit.SlurmExecutor(store.root / "slurm", max_num_timeout=_REQUEUES)
+            executor.update_parameters(
+                job_name=_name(store),
+                partition=slurm.partition,
+                time=slurm.minutes,
+                gpus_per_node=slurm.gpus or None,
+                cpus_per_task=allocation.threads,
+                mem=f"{slurm.memory_gb}G",
+                array_parallelism=len(allocation.devices),
+                # Slurm may send the signal a minute early.
+                signal_delay_s=min(90, 5 * slurm.minutes),
+                stderr_to_stdout=True,
+                wckey=None,
+                additional_parameters={"requeue": True} | slurm.options,
+            )
+            native = allocation.automatic and allocation.precision == "bfloat16"
+            store.write_json(_JOBS, {"jobs": self.jobs})
+            try:
+                jobs = executor.submit_array(
+                    [_Task(store, self.file, i, allocation.devices[0], native) for i in chosen]
+                )
+            except RuntimeError as error:
+                raise UserError(f"Slurm refused the jobs: {error}") from error
+            self.jobs |= {self.runs[i].folder: job.job_id for i, job in zip(chosen, jobs, strict=True)}
+            store.write_json(_JOBS, {"jobs": self.jobs})
+            array = jobs[0].job_id.partition("_")[0]
+            self.watch.display.say(f"Submitted {plural(len(jobs), 'run')} as Slurm job {array}")
+
+
+@dataclass(frozen=True)
+class _Task:
+    """What a job does on its node."""
+
+    store: Store
+    shipment: str
+    index: int
+    device: str
+    needs_bfloat16: bool
+
+    def __call__(self) -> None:
+        import submitit
+
+        job = submitit.JobEnvironment()
+        _leave_at_once_when_requeued(job._usr_sig())
+        try:
+            if self.needs_bfloat16 and not has_bfloat16(self.device):
+                raise UserError(
+                    f"unlike the login node, {job.hostname} has no bfloat16. Set precision=float32."
+                )
+            receiver = Receiver(pickle.loads((self.store.root / self.shipment).read_bytes()))
+            outcome = receiver.execute(self.index, self.device, lambda n, of: print(f"epoch {n} of {of}"))
+        except Exception as error:
+            outcome = Outcome("failed", explain(error))
+        self.store.write_json(_report(job.job_id), asdict(outcome))
+
+    def checkpoint(self) -> Any:
+        """submitit requeues a task that has this. The run's own checkpoints carry its state."""
+        import submitit
+
+        return submitit.helpers.DelayedSubmission(self)
+
+
+def _leave_at_once_when_requeued(number: int) -> None:
+    """submitit's handler ends in SystemExit, which would count as the method's failure."""
+    requeue: Any = signal.getsignal(number)
+
+    def handle(*arguments: Any) -> None:
+        try:
+            requeue(*arguments)
+        except SystemExit:
+            os._exit(1)
+
+    signal.signal(number, handle)
+
+
+def _name(store: Store) -> str:
+    return f"lubench-{digest(str(store.root.resolve()))[:12]}"
+
+
+def _report(job: str) -> str:
+    return f"slurm/{job}_outcome.json"
+
+
+def _slurm(*command: str) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise OSError(f"{command[0]} failed: {done.stderr.strip()}")
+    return done.stdout
