@@ -12,6 +12,8 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
+import psutil
+
 from lubench.execution import fail
 from lubench.plan import Run
 from lubench.shipment import Shipment
@@ -97,6 +99,10 @@ class _Worker:
     def _kill(self) -> None:
         with self.lock:
             if process := self.process:
+                # A method may have started processes of its own.
+                with suppress(psutil.Error):
+                    for child in psutil.Process(process.pid).children(recursive=True):
+                        child.kill()
                 process.kill()
                 with suppress(OSError), process:  # waits, and closes the pipes
                     self.process = None

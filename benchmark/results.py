@@ -45,10 +45,10 @@ class Scorer:
         with suppress(OSError, ValueError):
             return [tuple(row) for row in json.loads(path.read_bytes())]
         truth, prediction = self._truth(entry.labels), self._store.read_prediction(entry.predictions)
-        groups: dict[str | None, Any] = {None: slice(None), **truth.speaker_rows}
+        groups: list[tuple[str | None, Any]] = [(None, slice(None)), *truth.speaker_rows.items()]
         rows = [
             (speaker, target, metric, value)
-            for speaker, own in groups.items()
+            for speaker, own in groups
             for (target, metric), value in score(truth.labels[own], prediction[own], truth.targets).items()
         ]
         with suppress(OSError):

@@ -9,7 +9,8 @@ import subprocess
 import time
 import uuid
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -110,10 +111,10 @@ class _Array:
             # It may have had other partitions to predict, or other limits.
             self.inherited.remove(run.folder)
             del self.jobs[run.folder]
-        elif report.get("status") == "declined":
-            self.watch.end(run, Outcome("declined", report["reason"]))
+        elif report.get("status") == "declined" or (report and store.has(run.failure)):
+            self.watch.end(run, Outcome(report["status"], report["reason"]))
         elif report.get("status") == "failed":
-            self.watch.end(run, Outcome("failed", report["reason"]))
+            self.watch.end(run, fail(run, store, report["reason"]))
         elif not patient:
             log = store.root / f"slurm/{job}_0_log.out"
             cause = f"see {log}" if log.exists() else "it wrote no log, so the nodes may not see this folder"
@@ -143,10 +144,10 @@ class _Array:
             )
             native = allocation.automatic and allocation.precision == "bfloat16"
             store.write_json(_JOBS, {"jobs": self.jobs})
+            tasks = [_Task(store, self.file, index, allocation.devices[0], native) for index in chosen]
             try:
-                jobs = executor.submit_array(
-                    [_Task(store, self.file, i, allocation.devices[0], native) for i in chosen]
-                )
+                with _outside_any_job():
+                    jobs = executor.submit_array(tasks)
             except RuntimeError as error:
                 raise UserError(f"Slurm refused the jobs: {error}") from error
             self.jobs |= {self.runs[i].folder: job.job_id for i, job in zip(chosen, jobs, strict=True)}
@@ -199,6 +200,17 @@ def _leave_at_once_when_requeued(number: int) -> None:
             os._exit(1)
 
     signal.signal(number, handle)
+
+
+@contextmanager
+def _outside_any_job() -> Iterator[None]:
+    """If this command is itself a job, its limits must not pass to the jobs that it submits."""
+    own = [name for name in os.environ if name.startswith("SLURM_") and name != "SLURM_CONF"]
+    hidden = {name: os.environ.pop(name) for name in own if "SLURM_JOB_ID" in own}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
 
 
 def _name(store: Store) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 
 def main() -> None:
     # Ctrl-C is for the coordinator, which stops its workers.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, lambda *_: None)
     # A method's own reading and printing must stay off both pipes.
     orders, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -40,7 +40,8 @@ def main() -> None:
     try:
         receiver = Receiver(pickle.loads(inbox.get()))
         while True:
-            reply("ended", receiver.execute(*inbox.get(), lambda *epochs: reply("progress", epochs)))
+            index, device = inbox.get()
+            reply("ended", receiver.execute(index, device, lambda *epochs: reply("progress", epochs)))
     except DiskFull as error:
         reply("raised", error)
     except Exception as error:

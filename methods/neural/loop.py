@@ -46,7 +46,7 @@ def other_state(method: Configurable, network: nn.Module) -> str | None:
     If training changes it, a checkpoint would resume a different run, so none is written.
     """
     stock = vars(nn.Module()).keys()
-    holders = [method, *(part for part in vars(method).values() if isinstance(part, Configurable))]
+    holders: list[object] = [method, *(v for v in vars(method).values() if isinstance(v, Configurable))]
     holders += [
         m
         for m in network.modules()
