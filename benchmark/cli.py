@@ -95,12 +95,30 @@ def list_all(plugins: Plugins = None) -> None:
 @app.command()
 def speed(
     device: Device = "auto",
-    steps: Annotated[int, typer.Option(metavar="N", help="Timed steps, after a warm-up.", min=1)] = 5,
+    steps: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Timed repeats. By default 5, or fewer of slow work.", min=1),
+    ] = None,
+    precision: Annotated[
+        str,
+        typer.Option(metavar="auto|float32|bfloat16", help="auto adds bfloat16 if the hardware has it."),
+    ] = "auto",
+    only: Annotated[
+        str | None,
+        typer.Option(metavar="NAME,...", help="Rows: a method's name, predict, egemaps, ratings or scoring."),
+    ] = None,
+    threads: Annotated[int | None, typer.Option(metavar="N", help="By default, all cores.", min=1)] = None,
 ) -> None:
-    """Time one t-lu training step at the paper's sizes, beside a plain implementation."""
+    """Time training, prediction, features, ratings and scoring, each beside a plain implementation."""
     from lubench.speed.measure import compare
+    from lubench.speed.text import as_text
 
-    print(compare(device, steps))
+    names = [] if only is None else [name.strip() for name in only.split(",")]
+    try:
+        print(as_text(compare(device, steps, precision, names, threads)))
+    except RunsFailed as error:
+        print(as_text(error.scores))
+        raise
 
 
 def main() -> None:

@@ -1,1 +1,1 @@
-"""`lubench speed`: the training step, timed beside a plain implementation."""
+"""`lubench speed`: training, prediction and data work, each timed beside a plain implementation."""

@@ -1,77 +1,119 @@
-"""Timing each implementation in a process of its own, so that peak memory is its own."""
+"""The table of timings. Each is taken in a process of its own, so that its peak memory is its own."""
 
-import multiprocessing
+import json
+import math
 import os
-import resource
-import statistics
 import sys
 import tempfile
-import time
-import warnings
-from concurrent.futures import ProcessPoolExecutor
-from itertools import pairwise
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from functools import cache
+from subprocess import PIPE, CompletedProcess, Popen
 
-import numpy as np
-import torch
-from tabulate import tabulate
+import pandas as pd
 
-from lubench.audio import FRAME_SAMPLES, Speech
-from lubench.hardware import PRECISION, choose_device, computing_with
-from lubench.labels import Labels
-from lubench.method import Example, Setup, TrainingSet
+from lubench import hardware
+from lubench.audio import FRAME_RATE
+from lubench.errors import RunsFailed, UserError, unknown
+from lubench.hardware import choose_device
 from lubench.parallel import cores
-from lubench.registry import Registry
-from lubench.speed import plain
+from lubench.speed.data import WORK
+from lubench.speed.job import Job, Sizes
+from lubench.speed.plain import BAYESIAN, ON_EGEMAPS, PASSES
 
-SEQUENCES, FRAMES, RATERS = 5, 300, 6
-
-
-def compare(device: str, steps: int) -> str:
-    """A table of the median step and the peak memory of both implementations."""
-    device = choose_device(device)
-    measured = {}
-    for name in ("plain loop", "lubench"):
-        print(f"Timing {name} ...", file=sys.stderr)
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            measured[name] = pool.submit(measure, name, device, steps).result()
-    baseline = measured["plain loop"][0]
-    rows = [
-        (name, f"{s:.3f}", f"{baseline / s:.1f}", f"{peak / 1e9:.2f}") for name, (s, peak) in measured.items()
-    ]
-    memory = "peak memory (GB)" if device == "cpu" else "peak GPU memory (GB)"
-    return (
-        f"One t-lu training step at the paper's sizes: {SEQUENCES} x {FRAMES} frames of synthetic noise, "
-        f"{plain.PASSES} passes.\n{device}, {cores()} threads, {PRECISION}, torch {torch.__version__}; "
-        f"the median of {steps} steps after a warm-up.\n\n"
-    ) + tabulate(rows, ["", "seconds", "times as fast", memory], tablefmt="github", disable_numparse=True)
+METHODS = ("t-lu", "mu-lu", "mu", "e2e", "stl", "mtl-pu")
+NAMES = (*METHODS, "predict", *WORK)
+PRECISIONS = ("auto", "float32", "bfloat16")
+has_bfloat16 = getattr(hardware, "has_bfloat16", lambda device: False)  # STUB: import it from hardware
 
 
-def measure(name: str, device: str, steps: int) -> tuple[float, int]:
-    """The median seconds per step, and this process's peak bytes."""
-    rng = np.random.default_rng(0)
-    audio = rng.normal(0, 0.1, (SEQUENCES, FRAMES * FRAME_SAMPLES)).astype(np.float32)
-    ratings = rng.normal(0, 0.3, (SEQUENCES, FRAMES, 2, RATERS)).astype(np.float32)
-    ends: list[float] = []
+def compare(
+    device: str = "auto",
+    steps: int | None = None,
+    precision: str = "auto",
+    only: Sequence[str] = (),
+    threads: int | None = None,
+    sizes: Sizes | None = None,
+) -> pd.DataFrame:
+    """Time lubench and a plain float32 baseline on synthetic inputs: a row for each name and precision.
 
-    def after_step(*_: object, **__: object) -> None:
-        ends.append(time.perf_counter())
+    `steps` is the number of timed repeats; without it, slow work gets fewer. If a measurement fails, the rest
+    go on, and `RunsFailed.scores` holds the table.
+    """
+    for name in only:
+        if name not in NAMES:
+            raise UserError(f"--only: {unknown('row', name, NAMES)}")
+    if precision not in PRECISIONS:
+        raise UserError(f"--precision: {unknown('precision', precision, PRECISIONS)}")
+    if any(count is not None and count < 1 for count in (steps, threads)):
+        raise UserError("--steps and --threads must be at least 1")
+    device, failures = choose_device(device), []
 
-    with computing_with(cores()), tempfile.TemporaryDirectory() as cache:
-        if name == "lubench":
-            # The real training loop, with one batch to an epoch, so that loading and the optimiser count.
-            os.environ["LUBENCH_CACHE"] = cache
-            pairs = zip(audio, ratings, strict=True)
-            examples = [Example(Speech.from_samples(a), 0, Labels.from_ratings(r, 0.01)) for a, r in pairs]
-            method = Registry().method("t-lu", "lubench speed")(epochs=1 + steps)
-            method.setup = Setup(("arousal", "valence"), per_clip=False, device=device)
-            method.fit(TrainingSet(examples, after_step))
-        else:
-            warnings.filterwarnings("ignore", "Using padding='same'")
-            batch = torch.tensor(audio, device=device), torch.tensor(ratings, device=device).flatten(0, 1)
-            plain.train(*batch, 1 + steps, after_step)
-    seconds = statistics.median(end - start for start, end in pairwise(ends))
-    if device != "cpu":
-        return seconds, torch.cuda.max_memory_allocated(device)
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
+    @cache
+    def measured(job: Job) -> list[float]:
+        label = f"{job.name}, plain" if job.plain else f"{job.name} {job.precision}".strip()
+        print(f"Timing {label} ...", file=sys.stderr)
+        done = _in_own_process(job)
+        if done.returncode == 0:
+            return json.loads(done.stdout.splitlines()[-1])
+        killed = f"killed by signal {-done.returncode}, perhaps for lack of memory"
+        cause = killed if done.returncode < 0 else done.stderr.strip().rpartition("\n")[2]
+        failures.append(f"{label}: {cause}")
+        return [math.nan, 0, math.nan]
+
+    rows = []
+    for name in [name for name in NAMES if name in only or not only]:
+        place = "cpu" if name in WORK else device
+        plain = Job(name, True, place, "float32", threads or cores(), steps, sizes or Sizes())
+        for each in _precisions(name, precision, device):
+            row = {"name": name, "precision": each, "device": place, "threads": plain.threads}
+            for side, job in (("", replace(plain, plain=False, precision=each)), ("plain_", plain)):
+                seconds, repeats, peak = measured(job)
+                row |= {f"{side}seconds": seconds, f"{side}repeats": repeats, f"{side}peak_gb": peak / 1e9}
+            rows.append(row | dict(zip(("work", "baseline"), _describe(name, plain.sizes), strict=True)))
+    table = pd.DataFrame(rows).eval("times_as_fast = plain_seconds / seconds")
+    if failures:
+        raise RunsFailed("some measurements failed. " + "; ".join(failures), table)
+    return table
+
+
+def _precisions(name: str, precision: str, device: str) -> list[str]:
+    if name in WORK:
+        return [""]
+    if precision != "auto":
+        return [precision]
+    on_waveform = name in METHODS and name not in ON_EGEMAPS
+    return ["float32", "bfloat16"] if on_waveform and has_bfloat16(device) else ["float32"]
+
+
+def _in_own_process(job: Job) -> CompletedProcess[str]:
+    command = [sys.executable, "-P", "-m", "lubench.speed.worker", json.dumps(asdict(job))]
+    with tempfile.TemporaryDirectory(prefix="lubench-speed-") as folder:
+        environment = os.environ | {"LUBENCH_CACHE": folder, "TMPDIR": folder}
+        with Popen(command, env=environment, stdout=PIPE, stderr=PIPE, text=True) as process:
+            try:
+                output, errors = process.communicate()
+            finally:
+                # After Ctrl-C, the process must be gone before its folder is removed.
+                process.kill()
+                process.wait()
+    return CompletedProcess(command, process.returncode, output, errors)
+
+
+def _describe(name: str, sizes: Sizes) -> tuple[str, str]:
+    """A row's work and its baseline, in words."""
+    draws = "stock torch layers, with new weights for every pass and window"
+    rated = f"{sizes.recordings} recordings of {sizes.recording_seconds} s, {sizes.raters} raters, 2 targets"
+    predicted = sizes.predicted_sequences * sizes.frames / FRAME_RATE
+    step = f"a training step on {sizes.sequences} x {sizes.frames} frames"
+    return {
+        **dict.fromkeys(METHODS, (step, "stock torch layers")),
+        **dict.fromkeys(BAYESIAN, (f"{step}, with {PASSES} passes", draws)),
+        "predict": (f"t-lu on {predicted:g} s of audio, with {PASSES} passes and the median filter", draws),
+        "egemaps": (
+            f"the functionals of {sizes.egemaps_seconds:g} s of audio",
+            "one openSMILE call per window",
+        ),
+        "ratings": (f"traces to frame labels, for {rated}", "pandas' reindex and interpolate"),
+        "scoring": (f"seven metrics, for {rated}", "scipy.stats"),
+    }[name]

@@ -9,7 +9,7 @@ import textwrap
 
 import pytest
 
-from helpers import PAPER_METHODS, ROOT
+from helpers import PAPER_METHODS, ROOT, run, trained
 from lubench.fingerprint import fingerprint, source_hash
 from lubench.registry import Registry
 
@@ -186,6 +186,17 @@ def test_an_edit_within_reach_counts(tmp_path, name):
 @pytest.mark.parametrize("name", DOES_NOT_COUNT)
 def test_an_edit_out_of_reach_does_not_count(tmp_path, name):
     assert not is_changed(tmp_path, DOES_NOT_COUNT[name])
+
+
+def test_of_two_methods_in_one_plugin_only_the_edited_one_is_rerun(tmp_path, clips):
+    source = "from lubench.methods.constant import Constant\n" + "".join(
+        f"class {name.upper()}(Constant):\n    name = '{name}'\n    def validate(self): return {value}\n"
+        for name, value in (("a", "1"), ("b", "<1|2>"))
+    )
+    for side in (0, 1):
+        write(tmp_path, {"plugin": source}, side)
+        run(clips, tmp_path / "out", ["a", "b"], plugins=[tmp_path / "plugin.py"])
+    assert sorted(path.parts[1] for path in trained(tmp_path / "out")) == ["a", "b", "b"]
 
 
 def test_code_with_no_file_matches_nothing():

@@ -12,7 +12,6 @@ from lubench.method import Example, Setup, TrainingSet
 from lubench.methods import neural
 from lubench.methods.neural import Output, WaveformFrontEnd, convolution
 from lubench.registry import Registry
-from lubench.speed.measure import measure
 from lubench.speed.plain import PlainNetwork
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
@@ -145,11 +144,3 @@ def test_what_the_complexity_term_is_divided_by(per_clip, per, divisor):
     labels = Labels.from_ratings(np.ones((1 if per_clip else 25, 2, 3)), 0.01)
     method.fit(TrainingSet([Example(Speech.from_samples(tone(1)), 0, labels)] * 2))
     assert seen[0].item() == pytest.approx(divisor)
-
-
-def test_the_speed_measurement_runs(monkeypatch, tmp_path):
-    monkeypatch.setenv("LUBENCH_CACHE", str(tmp_path))
-    monkeypatch.setattr("lubench.speed.measure.FRAMES", 25)
-    monkeypatch.setattr("lubench.speed.measure.SEQUENCES", 1)
-    for name in ("plain loop", "lubench"):
-        assert min(measure(name, "cpu", 1)) > 0

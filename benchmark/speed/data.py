@@ -1,0 +1,89 @@
+"""The rows without a network. Each function makes its synthetic input, and returns the work to time."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lubench.audio import FRAME_RATE, SAMPLE_RATE, Speech
+from lubench.data import Corpus, Ratings, Recording
+from lubench.egemaps import Egemaps
+from lubench.labels import Labels
+from lubench.partitions import Partition
+from lubench.prediction import Prediction
+from lubench.scoring import score
+from lubench.speed import plain_data
+from lubench.speed.job import Job
+from lubench.traces import to_frames
+
+TARGETS = ("arousal", "valence")
+FLOOR = 0.01
+#: A rater's trace has about this many ratings a second, at uneven times.
+TRACE_RATE = 30
+
+
+def voice(seconds: float, seed: int = 0) -> Speech:
+    """A noisy buzz whose pitch and loudness wander, so that openSMILE finds voiced and unvoiced stretches."""
+    rng = np.random.default_rng(seed)
+    times, knots = np.arange(round(seconds * SAMPLE_RATE)) / SAMPLE_RATE, np.arange(0, seconds + 1, 0.25)
+    pitch = np.interp(times, knots, rng.uniform(100, 250, len(knots)))
+    level = np.interp(times, knots, rng.uniform(-0.1, 0.4, len(knots))).clip(min=0)
+    buzz = np.cumsum(pitch / SAMPLE_RATE) % 1 - 0.5
+    return Speech.from_samples(level * buzz + rng.normal(0, 0.003, len(times)))
+
+
+def random_labels(rows: int, raters: int, seed: int = 0) -> Labels:
+    """Labels from Gaussian noise, with no rater absent."""
+    ratings = np.random.default_rng(seed).normal(0, 0.3, (rows, len(TARGETS), raters))
+    return Labels.from_ratings(ratings, FLOOR)
+
+
+def egemaps(job: Job) -> Callable[[], Any]:
+    """The functionals of every frame's window, without the cache."""
+    speech, feature = voice(job.sizes.egemaps_seconds), Egemaps()
+    if job.plain:
+        return partial(plain_data.egemaps, speech.samples(), feature.window)
+    return partial(feature.compute, speech)
+
+
+def ratings(job: Job) -> Callable[[], Any]:
+    """From traces in memory to every frame's mean and spread."""
+    rng, seconds = np.random.default_rng(0), job.sizes.recording_seconds
+
+    def trace() -> plain_data.Trace:
+        times = np.cumsum(rng.uniform(0.5, 1.5, seconds * TRACE_RATE))
+        return np.interp(times, times[[0, -1]], [0, seconds]), np.sin(
+            rng.normal(0, 0.02, len(times)).cumsum()
+        )
+
+    traces = [
+        {target: [trace() for _ in range(job.sizes.raters)] for target in TARGETS}
+        for _ in range(job.sizes.recordings)
+    ]
+    return partial(plain_data.labels if job.plain else _labels, traces, seconds)
+
+
+def _labels(traces: list[dict[str, list[plain_data.Trace]]], seconds: int) -> tuple[np.ndarray, np.ndarray]:
+    recordings = []
+    for number, by_target in enumerate(traces):
+        speech = Speech(name := str(number), seconds * SAMPLE_RATE)
+        on_grid = {
+            target: Ratings(np.stack([to_frames(*trace, speech.frames) for trace in raters], axis=1))
+            for target, raters in by_target.items()
+        }
+        recordings.append(Recording(name, name, "train", speech, on_grid))
+    labels = Partition.prepare(Corpus(recordings, per_clip=False), recordings, FLOOR, weighted=False).labels
+    return labels.mean, labels.spread
+
+
+def scoring(job: Job) -> Callable[[], Any]:
+    """All seven metrics of a Gaussian prediction."""
+    rows = job.sizes.recordings * job.sizes.recording_seconds * FRAME_RATE
+    labels, rng = random_labels(rows, job.sizes.raters), np.random.default_rng(1)
+    shape = labels.mean.shape
+    prediction = Prediction(rng.normal(labels.mean, 0.1), labels.spread + rng.uniform(0.05, 0.2, shape))
+    return partial(plain_data.score if job.plain else score, labels, prediction, TARGETS)
+
+
+WORK = {"egemaps": egemaps, "ratings": ratings, "scoring": scoring}
