@@ -1,7 +1,4 @@
-"""The parts that neural methods share: front ends, heads, loss terms and one training loop.
-
-The built-in methods import each part from its own file, so that editing one reruns only the methods with it.
-"""
+"""The parts that neural methods share: front ends, heads, loss terms and one training loop."""
 
 from lubench.methods.neural.bayes import BayesHead
 from lubench.methods.neural.front_end import FrontEnd
