@@ -2,18 +2,24 @@
 
 import hashlib
 import sys
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from lubench.cache import CachedArray, write_by_content
 from lubench.errors import UserError
-from lubench.files import cache_folder, digest, write_atomically
+from lubench.files import digest
 from lubench.fingerprint import fingerprint
 
 SAMPLE_RATE = 16_000
 FRAME_RATE = 25
 FRAME_SAMPLES = SAMPLE_RATE // FRAME_RATE
+#: A `Speech` as one entry of an array.
+SPEECH_DTYPE = np.dtype([("key", "U32"), ("length", np.int64)])
+_FILE = "audio/{}.f32"
+_BLOCK_SAMPLES = 2**20
 
 
 @dataclass(frozen=True)
@@ -26,46 +32,32 @@ class Speech:
     @classmethod
     def from_samples(cls, samples: np.ndarray, rate: int = SAMPLE_RATE) -> "Speech":
         """Take floats in [-1, 1], shaped [time] or [time, channels]. Channels are averaged."""
-        samples = np.asarray(samples, dtype=np.float32)
-        if not samples.size:
-            raise UserError("the audio has no samples")
-        if not np.isfinite(samples).all():
-            raise UserError("the audio has samples that are not finite")
-        if samples.ndim == 2:
-            samples = samples.mean(axis=1)
-        if rate != SAMPLE_RATE:
-            import soxr
+        return cls.from_blocks([samples], rate)
 
-            samples = soxr.resample(samples, rate, SAMPLE_RATE)
-        speech = cls(digest(samples), len(samples))
-        if not speech._is_cached():
-            write_atomically(speech._path, samples.tobytes())
-        return speech
+    @classmethod
+    def from_blocks(cls, blocks: Iterable[np.ndarray], rate: int = SAMPLE_RATE) -> "Speech":
+        """Like `from_samples`, for consecutive stretches of audio that need not fit in memory together."""
+        mono = _mono(blocks)
+        return cls(*write_by_content(_FILE, mono if rate == SAMPLE_RATE else _resampled(mono, rate)))
 
     @classmethod
     def from_file(cls, path: str | Path) -> "Speech":
         """Read any file that soundfile reads. A file with the same bytes is decoded only once."""
-        import soundfile
-
         try:
             with Path(path).open("rb") as file:
                 if file.read(23) == b"version https://git-lfs":
                     raise UserError("this is a Git LFS pointer, not audio. Run `git lfs pull` in the clone")
                 file.seek(0)
                 content = hashlib.file_digest(file, "sha256").hexdigest()
-            note = cache_folder() / "files" / digest(content, _DECODER)
-            if note.exists():
-                key, _, length = note.read_text().partition(" ")
-                if length.isdigit() and (speech := cls(key, int(length)))._is_cached():
-                    return speech
-            speech = cls.from_samples(*soundfile.read(path, dtype="float32"))
+            note = CachedArray(f"files/{digest(content, _DECODER)}", SPEECH_DTYPE, (1,))
+            if note.is_ready() and (speech := cls(*note.open().item())).is_ready():
+                return speech
+            speech = _decode(path)
         except (FileNotFoundError, IsADirectoryError) as error:
             raise UserError(f"{path}: no such audio file") from error
-        except soundfile.LibsndfileError as error:
-            raise UserError(f"{path}: cannot be read as audio ({error.error_string})") from error
         except UserError as error:
             raise UserError(f"{path}: {error}") from error
-        write_atomically(note, f"{speech.key} {speech.length}")
+        note.write((speech.key, speech.length))
         return speech
 
     @property
@@ -75,15 +67,56 @@ class Speech:
 
     def samples(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         """The float32 samples from `start` to `stop`, read from the cache."""
-        stop = self.length if stop is None else min(stop, self.length)
-        return np.fromfile(self._path, np.float32, count=max(stop - start, 0), offset=4 * start)
+        return self._array.read(start, stop)
+
+    def is_ready(self) -> bool:
+        """Whether the cache holds all of the samples."""
+        return self._array.is_ready()
 
     @property
-    def _path(self) -> Path:
-        return cache_folder() / f"audio/{self.key}.f32"
+    def _array(self) -> CachedArray:
+        return CachedArray(_FILE.format(self.key), np.float32, (self.length,))
 
-    def _is_cached(self) -> bool:
-        return self._path.exists() and self._path.stat().st_size == 4 * self.length
+
+def _decode(path: str | Path) -> Speech:
+    import soundfile
+
+    try:
+        with soundfile.SoundFile(path) as file:
+            if file.seekable():
+                file.seek(0)
+            # Otherwise soundfile seeks after each block, which makes an MP3 decoder lose its state.
+            file.seekable = lambda: False
+
+            def blocks() -> Iterator[np.ndarray]:
+                while len(block := file.read(_BLOCK_SAMPLES // file.channels, "float32")):
+                    yield block
+
+            return Speech.from_blocks(blocks(), file.samplerate)
+    except soundfile.LibsndfileError as error:
+        raise UserError(f"cannot be read as audio ({error.error_string})") from error
+
+
+def _mono(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    size = 0
+    for block in blocks:
+        samples = np.asarray(block, dtype=np.float32)
+        if not np.isfinite(samples).all():
+            raise UserError("the audio has samples that are not finite")
+        if samples.size:
+            size += samples.size
+            yield samples.mean(axis=1) if samples.ndim == 2 else samples
+    if not size:
+        raise UserError("the audio has no samples")
+
+
+def _resampled(blocks: Iterable[np.ndarray], rate: int) -> Iterator[np.ndarray]:
+    import soxr
+
+    stream = soxr.ResampleStream(rate, SAMPLE_RATE, 1)
+    for block in blocks:
+        yield stream.resample_chunk(np.ascontiguousarray(block))
+    yield stream.resample_chunk(np.empty(0, np.float32), last=True)
 
 
 _DECODER = fingerprint(sys.modules[__name__], harness=False)

@@ -1,12 +1,15 @@
 """The best scores that can be expected on a corpus whose truth is known."""
 
+from collections.abc import Iterator
+from itertools import product
+
 import numpy as np
 
-from lubench.distributions import Gaussian, GaussianMixture
-from lubench.labels import RATERS_FOR_SPREAD, RATERS_FOR_T
+from lubench.distributions import Distribution, Gaussian, GaussianMixture
+from lubench.labels import RATERS_FOR_SPREAD, RATERS_FOR_T, Labels
+from lubench.parallel import row_batches
 from lubench.partitions import Partition
-from lubench.prediction import Prediction
-from lubench.scoring import Scores, score
+from lubench.scoring import AVERAGED, METRICS, Scores, averages
 
 
 def best_scores(partition: Partition) -> Scores:
@@ -18,24 +21,28 @@ def best_scores(partition: Partition) -> Scores:
     labels, targets = partition.labels, partition.targets
     if len(truths) < len(partition.recordings) or labels.count.min() < RATERS_FOR_SPREAD:
         return {}
-    loc, scale = (np.concatenate([getattr(truth, name) for truth in truths]) for name in ("loc", "scale"))
-    mask, count = labels.mask, labels.count
-    mean = (loc * mask).sum(-1) / count
-    noise = (scale**2 * mask).sum(-1) / count
-    variance = ((loc - mean[..., None]) ** 2 * mask).sum(-1) / (count - 1) + noise
+    means, variances = np.empty((2, *labels.mean.shape))
 
-    single = GaussianMixture(loc, scale, mask)
-    best = score(labels, Prediction(mean, np.sqrt(variance), single), targets)
-    nu = count.clip(min=RATERS_FOR_T)
-    for metric, widening in (("kl_gaussian", 1), ("kl_t", nu / (nu - 2))):
-        optimal = Gaussian(mean, np.sqrt(widening * variance + noise / count))
-        scores = score(labels, Prediction(mean, distribution=optimal), targets)
-        best |= {key: value for key, value in scores.items() if key[1] == metric}
+    def parts() -> Iterator[tuple[Labels, dict[str, Distribution]]]:
+        for truth, span in zip(truths, partition.spans, strict=True):
+            for rows in row_batches(truth.loc):
+                part, loc, scale = labels[span][rows], truth.loc[rows], truth.scale[rows]
+                mask, count, nu = part.mask, part.count, part.count.clip(min=RATERS_FOR_T)
+                mean = (loc * mask).sum(-1) / count
+                noise = (scale**2 * mask).sum(-1) / count
+                variance = ((loc - mean[..., None]) ** 2 * mask).sum(-1) / (count - 1) + noise
+                means[span][rows], variances[span][rows] = mean, variance
+                best: dict[str, Distribution] = dict.fromkeys(AVERAGED, GaussianMixture(loc, scale, mask))
+                for metric, widening in (("kl_gaussian", 1), ("kl_t", nu / (nu - 2))):
+                    best[metric] = Gaussian(mean, np.sqrt(widening * variance + noise / count))
+                yield part, best
+
+    scores = averages(parts(), targets)
     # Rescaled to the truth's mean and variance, a prediction's CCC rises to its correlation.
-    for index, target in enumerate(targets):
-        for metric, truth, expected in (
-            ("ccc_mean", labels.mean, mean),
-            ("ccc_std", labels.spread, variance**0.5),
-        ):
-            best[target, metric] = float(np.corrcoef(truth[:, index], expected[:, index])[0, 1])
-    return best
+    for metric, found, expected in (
+        ("ccc_mean", labels.mean, means),
+        ("ccc_std", labels.spread, variances**0.5),
+    ):
+        for index, target in enumerate(targets):
+            scores[target, metric] = float(np.corrcoef(found[:, index], expected[:, index])[0, 1])
+    return {key: scores[key] for key in product(targets, METRICS) if key in scores}

@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 
 from lubench.audio import FRAME_SAMPLES, Speech
-from lubench.files import cache_folder, digest, slug, write_atomically
+from lubench.cache import CachedArray
+from lubench.files import digest, slug
 from lubench.fingerprint import fingerprint
 from lubench.settings import Configurable
 
@@ -35,14 +35,11 @@ class Feature(Configurable, ABC):
     def __call__(self, speech: Speech, start: int = 0, stop: int | None = None) -> np.ndarray:
         """The frames from `start` to `stop`, as float32 [frames, width]."""
         self.prepare(speech)
-        stop = speech.frames if stop is None else min(stop, speech.frames)
-        count, offset = (stop - start) * self.width, 4 * start * self.width
-        return np.fromfile(self._path(speech), np.float32, count=count, offset=offset).reshape(-1, self.width)
+        return self._array(speech).read(start, stop)
 
     def is_ready(self, speech: Speech) -> bool:
         """Whether the cache holds all of this recording's frames."""
-        path = self._path(speech)
-        return path.exists() and path.stat().st_size == 4 * speech.frames * self.width
+        return self._array(speech).is_ready()
 
     def prepare(self, speech: Speech) -> None:
         """Compute and cache the recording's frames, unless they are there."""
@@ -54,10 +51,11 @@ class Feature(Configurable, ABC):
                 f"{type(self).__name__}.compute must return finite values shaped "
                 f"{(speech.frames, self.width)}; it returned {values.shape}"
             )
-        write_atomically(self._path(speech), values.tobytes())
+        self._array(speech).write(values)
 
-    def _path(self, speech: Speech) -> Path:
-        return cache_folder() / f"features/{slug(type(self).__name__)}-{self.key}/{speech.key}.f32"
+    def _array(self, speech: Speech) -> CachedArray:
+        name = f"features/{slug(type(self).__name__)}-{self.key}/{speech.key}.f32"
+        return CachedArray(name, np.float32, (speech.frames, self.width))
 
     def _store(self, settings: dict[str, object]) -> None:
         super()._store(settings)

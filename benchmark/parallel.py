@@ -1,12 +1,20 @@
-"""Threads for work that releases the interpreter lock: decoding and feature extraction."""
+"""Dividing work: into threads where it releases the interpreter lock, and into batches to bound memory."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
+
+import numpy as np
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+#: About this many ratings are worked on at a time.
+BATCH_RATINGS = 2**18
+# Enough waiting work to keep the threads busy past a long item. Each waiting item costs 2 kB.
+_AHEAD = 256
 
 
 def cores() -> int:
@@ -17,7 +25,31 @@ def cores() -> int:
 def in_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Like `map`, on all cores. An error or Ctrl-C cancels the work that has not started."""
     pool = ThreadPoolExecutor(cores())
+    waiting: deque[Future[R]] = deque()
     try:
-        yield from pool.map(function, items)
+        for item in items:
+            waiting.append(pool.submit(function, item))
+            if len(waiting) > _AHEAD:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def batches(sizes: Iterable[int]) -> Iterator[slice]:
+    """Runs of consecutive items, each closed once its `sizes` add up to `BATCH_RATINGS`."""
+    start = stop = total = 0
+    for stop, size in enumerate(sizes, start=1):
+        total += size
+        if total >= BATCH_RATINGS:
+            yield slice(start, stop)
+            start, total = stop, 0
+    if start < stop:
+        yield slice(start, stop)
+
+
+def row_batches(ratings: np.ndarray) -> list[slice]:
+    """The rows of [rows, targets, raters], in runs of about `BATCH_RATINGS` ratings."""
+    step = max(BATCH_RATINGS // max(ratings[:1].size, 1), 1)
+    return [slice(start, start + step) for start in range(0, len(ratings), step)]

@@ -1,26 +1,36 @@
 """A corpus's partitions, with their labels prepared for training and scoring."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
+from lubench.cache import CachedArray, write_blocks
 from lubench.data import Corpus, Recording
 from lubench.errors import UserError
 from lubench.files import digest
+from lubench.fingerprint import fingerprint
 from lubench.labels import Labels
 from lubench.method import Example
+from lubench.parallel import batches
 
 
 @dataclass(frozen=True)
 class Partition:
-    """Recordings and their labels, whose rows follow the recordings' order."""
+    """Recordings and their labels, whose rows follow the recordings' order.
+
+    The labels stay in the cache, so a pickle is small. The recordings come without their `ratings`, and
+    a pickle leaves out their `truth`.
+    """
 
     recordings: list[Recording]
     targets: tuple[str, ...]
     rows: list[int]
-    labels: Labels
+    #: One for each field of `Labels`.
+    arrays: tuple[CachedArray, ...]
 
     @classmethod
     def prepare(
@@ -29,23 +39,49 @@ class Partition:
         """Label `recordings`, with the evaluator-weighted mean if `weighted`."""
         targets, rows = corpus.targets, [corpus.rows(recording) for recording in recordings]
         width = max((r.values.shape[1] for each in recordings for r in each.ratings.values()), default=1)
-        ratings = np.full((sum(rows), len(targets), width), np.nan, np.float32)
-        # Ratings in one group share a weight: a rater's trace, or all the clips that a rater rated.
-        groups = np.zeros(ratings.shape if weighted else 0, np.int64)
-        numbers: dict[object, int] = {}
-        for recording, span in zip(recordings, _spans(rows), strict=True):
-            for target, given in recording.ratings.items():
-                place = span, targets.index(target), slice(given.values.shape[1])
-                ratings[place] = given.values
-                if not weighted:
-                    continue
-                if corpus.per_clip and given.raters is None:
-                    raise UserError("the evaluator-weighted mean of clip ratings needs the raters' ids")
-                scope = target, None if corpus.per_clip else recording.id
-                raters = given.raters or range(given.values.shape[1])
-                groups[place] = [numbers.setdefault((scope, rater), len(numbers)) for rater in raters]
-        weights = _evaluator_weights(ratings, groups) if weighted else None
-        return cls(recordings, targets, rows, Labels.from_ratings(ratings, floor, weights))
+
+        def label(batch: slice) -> Labels:
+            ratings = np.full((sum(rows[batch]), len(targets), width), np.nan, np.float32)
+            # Ratings in one group share a weight: a rater's trace, or all the clips that a rater rated.
+            groups = np.zeros(ratings.shape if weighted else 0, np.int64)
+            numbers: dict[object, int] = {}
+            for recording, span in zip(recordings[batch], _spans(rows[batch]), strict=True):
+                for target, given in recording.ratings.items():
+                    place = span, targets.index(target), slice(given.values.shape[1])
+                    ratings[place] = given.values
+                    if not weighted:
+                        continue
+                    if corpus.per_clip and given.raters is None:
+                        raise UserError("the evaluator-weighted mean of clip ratings needs the raters' ids")
+                    scope = target, None if corpus.per_clip else recording.id
+                    raters = given.raters or range(given.values.shape[1])
+                    groups[place] = [numbers.setdefault((scope, rater), len(numbers)) for rater in raters]
+            weights = _evaluator_weights(ratings, groups) if weighted else None
+            return Labels.from_ratings(ratings, floor, weights)
+
+        content = [
+            {target: digest(r.values, weighted and r.raters) for target, r in recording.ratings.items()}
+            for recording in recordings
+        ]
+        source = fingerprint(Partition, Labels, harness=False)
+        key = digest(content, rows, targets, corpus.per_clip, float(floor), weighted, source)
+        # A group must not straddle batches.
+        parts = (
+            [slice(None)] if weighted and corpus.per_clip else batches(n * len(targets) * width for n in rows)
+        )
+        arrays = _cached(key, (sum(rows), len(targets), width), map(label, parts))
+        return cls([replace(recording, ratings={}) for recording in recordings], targets, rows, arrays)
+
+    @property
+    def labels(self) -> Labels:
+        """All rows, read-only."""
+        for array in self.arrays:
+            array.check()
+        return self._mapped
+
+    @cached_property
+    def _mapped(self) -> Labels:
+        return Labels(*(array.open() for array in self.arrays))
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -63,9 +99,10 @@ class Partition:
         return digest(self.audio_key, self.targets, self._speakers(), *vars(self.labels).values())
 
     def examples(self) -> list[Example]:
-        """What a method may see: no ids, no file names, and its own copy of the labels."""
+        """What a method may see: no ids, no file names, and labels that it may write into."""
+        labels = Labels(*(array.open("c") for array in self.arrays))
         return [
-            Example(recording.speech, speaker, self.labels[span].map(np.copy))
+            Example(recording.speech, speaker, labels[span])
             for recording, speaker, span in zip(self.recordings, self._speakers(), self.spans, strict=True)
         ]
 
@@ -74,14 +111,30 @@ class Partition:
         order = sorted(range(len(self.recordings)), key=lambda i: self.recordings[i].speech.key)
         before = accumulate((self.recordings[i].speech.frames for i in order), initial=0)
         chosen = [i for i, total in zip(order, before, strict=False) if total < frames]
-        labels = Labels.join([self.labels[self.spans[i]] for i in chosen])
-        return Partition(
-            [self.recordings[i] for i in chosen], self.targets, [self.rows[i] for i in chosen], labels
-        )
+        rows, ratings = [self.rows[i] for i in chosen], self.arrays[0]
+        parts = (self.labels[self.spans[i]] for i in chosen)
+        arrays = _cached(digest(ratings.name, chosen), (sum(rows), *ratings.shape[1:]), parts)
+        return Partition([self.recordings[i] for i in chosen], self.targets, rows, arrays)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name not in ("_mapped", "spans")}
+        return state | {"recordings": [replace(r, truth=None) if r.truth else r for r in self.recordings]}
 
     def _speakers(self) -> list[int]:
         numbers: dict[str, int] = {}
         return [numbers.setdefault(recording.speaker, len(numbers)) for recording in self.recordings]
+
+
+def _cached(key: str, shape: tuple[int, ...], parts: Iterable[Labels]) -> tuple[CachedArray, ...]:
+    """Labels with ratings of `shape`. `parts` yields their rows, and is read only if the cache lacks them."""
+    empty = Labels.from_ratings(np.empty((0, *shape[1:])), 0)
+    arrays = tuple(
+        CachedArray(f"labels/{key}.{name}", array.dtype, (shape[0], *array.shape[1:]))
+        for name, array in vars(empty).items()
+    )
+    if not all(array.is_ready() for array in arrays):
+        write_blocks(arrays, (vars(part).values() for part in parts))
+    return arrays
 
 
 def _spans(rows: list[int]) -> list[slice]:

@@ -1,6 +1,6 @@
 """A corpus made ready for a plan: loaded, labelled and described."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from lubench.adapter import Adapter
 from lubench.audio import FRAME_RATE
 from lubench.data import Corpus
-from lubench.errors import UserError, explain, place_of
+from lubench.errors import DiskFull, UserError, explain, place_of
 from lubench.labels import RATERS_FOR_SPREAD, RATERS_FOR_T
 from lubench.partitions import Partition
 from lubench.progress import plural
@@ -23,6 +23,7 @@ class PreparedCorpus:
 
     name: str
     adapter: Adapter
+    #: Without its recordings, so that their ratings can be freed.
     corpus: Corpus
     scale: tuple[float, float]
     floor: float
@@ -36,6 +37,8 @@ class PreparedCorpus:
         place = path or name
         try:
             corpus = adapter.load(path or Path())
+        except DiskFull:
+            raise
         except UserError as error:
             raise UserError(error if str(place) in str(error) else f"{place}: {error}") from error
         except Exception as error:
@@ -67,6 +70,7 @@ class PreparedCorpus:
             if not counts.any():
                 raise UserError(f"{place}: the train partition has no {target} ratings")
         monitor = parts["dev"].sample(MONITOR_FRAMES) if "dev" in parts else None
+        corpus = replace(corpus, recordings=[])
         return cls(
             name, adapter, corpus, scale, floor, parts["train"], {p: parts[p] for p in report}, monitor
         )
@@ -101,10 +105,8 @@ class PreparedCorpus:
 
 def _training_scale(corpus: Corpus) -> tuple[float, float]:
     """-1 to 1, or the range of the training ratings if they go beyond that."""
-    values = np.concatenate(
-        [r.values[r.mask] for each in corpus.partition("train") for r in each.ratings.values()]
-    )
-    low, high = float(values.min()), float(values.max())
+    given = [r.values for each in corpus.partition("train") for r in each.ratings.values() if r.values.size]
+    low, high = (float(end.reduce([end.reduce(v, axis=None) for v in given])) for end in (np.fmin, np.fmax))
     return (low, high) if max(-low, high) > 1 and low < high else (-1.0, 1.0)
 
 
@@ -113,8 +115,9 @@ def _describe(partition: Partition, unit: str) -> str:
     minutes = sum(recording.speech.frames for recording in recordings) / FRAME_RATE / 60
     speakers = len({recording.speaker for recording in recordings})
     raters = " to ".join(f"{n:.0f}" for n in sorted({labels.count.min(), labels.count.max()}))
-    ratings = labels.ratings[labels.mask]
+    low = labels.ratings.min(where=labels.mask, initial=np.inf)
+    high = labels.ratings.max(where=labels.mask, initial=-np.inf)
     return (
         f"{plural(len(recordings), 'recording')} of {plural(speakers, 'speaker')} ({minutes:,.1f} min), with "
-        f"ratings from {ratings.min():.3g} to {ratings.max():.3g}, {raters} per {unit}"
+        f"ratings from {low:.3g} to {high:.3g}, {raters} per {unit}"
     )

@@ -1,10 +1,15 @@
 """The metrics of the dimensional task. Every method is scored here, from its stored predictions."""
 
+from collections.abc import Callable, Iterable
+from itertools import product
+
 import numpy as np
 
+from lubench.distributions import Distribution
 from lubench.labels import RATERS_FOR_SPREAD, RATERS_FOR_T, Labels
 from lubench.losses import gaussian_kl, student_t_kl
 from lubench.metrics import ccc
+from lubench.parallel import row_batches
 from lubench.prediction import Prediction
 
 #: The raters that a row needs for each metric.
@@ -17,6 +22,16 @@ METRICS = {
     "crps": 1,
     "coverage_90": 1,
 }
+#: The metrics that are averages: their values for each row, or for each rating.
+AVERAGED: dict[str, Callable[[Labels, Distribution], np.ndarray]] = {
+    "kl_gaussian": lambda y, q: gaussian_kl(y.mean, y.floored_spread, q.mean(), q.deviation()),
+    "kl_t": lambda y, q: student_t_kl(
+        y.mean, y.floored_spread, y.count.clip(min=RATERS_FOR_T), q.mean(), q.deviation()
+    ),
+    "nll": lambda y, q: -q.log_density(y.ratings),
+    "crps": lambda y, q: q.crps(y.ratings),
+    "coverage_90": lambda y, q: (np.abs(q.cdf(y.ratings) - 0.5) <= 0.45).astype(float),
+}
 Scores = dict[tuple[str, str], float]
 
 
@@ -28,24 +43,26 @@ def score(labels: Labels, prediction: Prediction, targets: tuple[str, ...]) -> S
     pairs = {"ccc_mean": (labels.mean, prediction.mean)}
     if prediction.spread is not None:
         pairs["ccc_std"] = labels.spread, prediction.spread
-    averages = {}
-    if (predictive := prediction.predictive) is not None:
-        m, s, mu, sigma = labels.mean, labels.floored_spread, predictive.mean(), predictive.deviation()
-        values = {
-            "kl_gaussian": gaussian_kl(m, s, mu, sigma),
-            "kl_t": student_t_kl(m, s, labels.count.clip(min=RATERS_FOR_T), mu, sigma),
-            "nll": -predictive.log_density(labels.ratings),
-            "crps": predictive.crps(labels.ratings),
-            "coverage_90": (np.abs(predictive.cdf(labels.ratings) - 0.5) <= 0.45).astype(float),
-        }
-        averages = {metric: labels.average(value, METRICS[metric]) for metric, value in values.items()}
-
-    scores = {}
+    parts = ((labels[rows], prediction[rows].predictive) for rows in row_batches(labels.ratings))
+    scores = averages(((y, dict.fromkeys(AVERAGED, q)) for y, q in parts if q is not None), targets)
     for index, target in enumerate(targets):
-        for metric, raters in METRICS.items():
-            rated = labels.count[:, index] >= raters
-            if rated.any() and metric in pairs:
-                scores[target, metric] = ccc(*(side[rated, index] for side in pairs[metric]))
-            elif rated.any() and metric in averages:
-                scores[target, metric] = float(averages[metric][index])
-    return scores
+        for metric, sides in pairs.items():
+            if (rated := labels.count[:, index] >= METRICS[metric]).any():
+                scores[target, metric] = ccc(*(side[rated, index] for side in sides))
+    return {key: scores[key] for key in product(targets, METRICS) if key in scores}
+
+
+def averages(parts: Iterable[tuple[Labels, dict[str, Distribution]]], targets: tuple[str, ...]) -> Scores:
+    """Pool `AVERAGED` metrics over batches of rows, each with its labels and a distribution per metric."""
+    sums: dict[str, np.ndarray] = {}
+    for labels, distributions in parts:
+        for metric, distribution in distributions.items():
+            rows = (labels.count >= METRICS[metric]).sum(0)
+            average = labels.average(AVERAGED[metric](labels, distribution), METRICS[metric])
+            sums[metric] = sums.get(metric, 0) + np.stack([average * rows, rows], axis=1)
+    return {
+        (target, metric): float(total / rows)
+        for metric, by_target in sums.items()
+        for target, (total, rows) in zip(targets, by_target, strict=True)
+        if rows
+    }

@@ -2,99 +2,212 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 import pandas as pd
 
 from lubench.errors import UserError
-from lubench.files import read_text
 
 _SEPARATORS = ",;\t|"
 _HEADER_LINES = 50
 _ABSENT = ["", "na", "n/a", "#n/a", "nan", "null", "none"]
+_BLOCK_CHARACTERS = 2**23
+_COMMA, _POINT = 1, 2
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """A file's cells as stripped text, under lower-case column names. The index is the line number.
+    """Some of a file's columns, under lower-case names. A column without a name is called `_<position>`.
 
-    A column without a name is called `_<position>`.
+    Rows are indexed from 0, and `lines` holds their line numbers. `text` is stripped and categorical.
     """
 
     path: Path
-    cells: pd.DataFrame
+    required: Sequence[str]
+    #: The names of all columns, and whether each holds anything.
+    filled: dict[str, bool]
+    lines: np.ndarray
+    text: pd.DataFrame
+    _values: dict[str, np.ndarray]
+    _marks: dict[str, np.ndarray]
 
     @classmethod
-    def read(cls, path: Path, required: Sequence[str]) -> "Sheet":
-        """Read from the first line that names all `required` columns. Empty rows are skipped."""
-        text = read_text(path)
-        start, separator, header = _find_header(path, text, required)
-        if repeated := [name for name in header if name and header.count(name) > 1]:
-            raise UserError(f"{path}, line {start}: the column {repeated[0]!r} appears twice")
-        width = max(index for index, name in enumerate(header) if name) + 1
-        reader = csv.reader(
-            islice(io.StringIO(text), start, None), delimiter=separator, skipinitialspace=True
-        )
-        rows, last = {}, start
-        try:
-            for cells in reader:
-                # A tuple of text is one that the garbage collector stops visiting.
-                row = tuple(map(str.strip, cells))
-                line, last = last + 1, start + reader.line_num
-                if last > line and any(c.partition("\n")[2].count(separator) >= width - 1 for c in cells):
-                    raise UserError(f"{path}, line {line}: a quote is not closed, and swallows later rows")
-                if any(row[width:]):
-                    raise UserError(
-                        f"{path}, line {line}: more fields than the header's {width}. Name the extra column, "
-                        f"or quote a value that holds a {separator!r}."
-                    )
-                if any(row):
-                    rows[line] = row[:width] + ("",) * (width - len(row))
-        except csv.Error as error:
-            raise UserError(f"{path}, line {last + 1}: {error}") from error
-        if not rows:
+    def read(
+        cls,
+        path: Path,
+        required: Sequence[str],
+        text: Collection[str],
+        numbers: Collection[str] | None = None,
+    ) -> "Sheet":
+        """Read from the first line that names all `required` columns. Empty rows are skipped.
+
+        The `text` columns are kept as text, and `numbers` (by default all columns) as numbers.
+        """
+        filled: dict[str, bool] = {}
+        words: dict[str, dict[str, int]] = defaultdict(dict)
+        # A bytearray grows in place, where joining the blocks would need the memory twice.
+        lines = bytearray()
+        codes, values, marks = (defaultdict[str, bytearray](bytearray) for _ in range(3))
+        for block in _blocks(path, required):
+            lines.extend(block.index.to_numpy(np.uint32).data)
+            for name, column in block.items():
+                found, at = column.cat.categories, column.array.codes
+                filled[name] = filled.get(name, False) or bool((column != "").any())
+                if name in text:
+                    known = [words[name].setdefault(word, len(words[name])) for word in found.tolist()]
+                    codes[name].extend(np.array(known, np.int32)[at].data)
+                if numbers is None or name in numbers:
+                    for store, parsed in zip((values, marks), _parse_numbers(found), strict=True):
+                        store[name].extend(parsed[at].data)
+        if not lines:
             raise UserError(f"{path}: there are no rows under the header")
+        cells = {
+            name: pd.Categorical.from_codes(np.frombuffer(codes.pop(name), np.int32), list(known))
+            for name, known in words.items()
+        }
         return cls(
-            path,
-            pd.DataFrame(
-                list(rows.values()),
-                list(rows),
-                [name or f"_{n}" for n, name in enumerate(header[:width], 1)],
-                dtype=str,
-            ),
+            *(path, required, filled, np.frombuffer(lines, np.uint32), pd.DataFrame(cells, copy=False)),
+            {name: np.frombuffer(data, np.float64) for name, data in values.items()},
+            {name: np.frombuffer(data, np.uint8) for name, data in marks.items()},
         )
 
-    def numbers(self, column: str) -> pd.Series:
+    def numbers(self, column: str) -> np.ndarray:
         """A column as floats, with a decimal point or a decimal comma. An empty cell is NaN."""
-        text = self.cells[column]
-        comma, point = text.str.contains(",", regex=False), text.str.contains(".", regex=False)
-        plain = text.str.replace(",", ".", regex=False).str.replace("\N{MINUS SIGN}", "-", regex=False)
-        values = pd.to_numeric(plain, errors="coerce").astype(float)
-        self.refuse(~np.isfinite(values) & ~text.str.lower().isin(_ABSENT), column, "is not a number")
-        if point.any():
-            self.refuse(comma, column, f"has a decimal comma, but line {point.idxmax()} has a decimal point")
+        values, marks = self._values[column], self._marks[column]
+        self.refuse(np.isinf(values), column, "is not a number")
+        if (point := marks == _POINT).any():
+            cause = f"has a decimal comma, but line {self.lines[point.argmax()]} has a decimal point"
+            self.refuse(marks == _COMMA, column, cause)
         return values
 
-    def refuse(self, wrong: pd.Series, column: str, cause: str) -> None:
-        """Raise a `UserError` for the first line where `wrong` is set."""
+    def refuse(self, wrong: np.ndarray | pd.Series, column: str, cause: str) -> None:
+        """Raise a `UserError` for the first row where `wrong`, which covers all rows, is set."""
         if wrong.any():
-            line, more = wrong.idxmax(), int(wrong.sum()) - 1
+            line, more = int(self.lines[wrong.argmax()]), int(wrong.sum()) - 1
+            # The text of numbers is too large to keep, so it is read again.
+            cell = next(b[column][line] for b in _blocks(self.path, self.required) if line in b.index)
             raise UserError(
-                f"{self.path}, line {line}: {column} {self.cells[column][line]!r} {cause}"
+                f"{self.path}, line {line}: {column} {cell!r} {cause}"
                 + (f" (and {more} more)" if more else "")
             )
 
 
-def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[int, str, list[str]]:
-    for number, line in enumerate(islice(io.StringIO(text), _HEADER_LINES), start=1):
+def recode(column: pd.Series, change: Callable[[str], str | None]) -> pd.Series:
+    """Apply `change` to each distinct text of a categorical column. The new codes sort as the texts do."""
+    changed = pd.Categorical([change(word) for word in column.cat.categories.tolist()])
+    return pd.Series(changed[column.array.codes], column.index, copy=False)
+
+
+def _parse_numbers(text: pd.Index) -> tuple[np.ndarray, np.ndarray]:
+    """Each text's value, which is NaN if absent and infinite if it is no number, and its decimal mark."""
+    comma, point = text.str.contains(",", regex=False), text.str.contains(".", regex=False)
+    plain = text.str.replace(",", ".", regex=False).str.replace("\N{MINUS SIGN}", "-", regex=False)
+    values = np.array(pd.to_numeric(plain, errors="coerce"), float)
+    odd = ~np.isfinite(values)
+    values[odd] = np.where(text[odd].str.lower().isin(_ABSENT), np.nan, np.inf)
+    return values, (comma * _COMMA + point * _POINT).astype(np.uint8)
+
+
+def _blocks(path: Path, required: Sequence[str]) -> Iterator[pd.DataFrame]:
+    """The rows that are not empty, some at a time, as stripped categorical text indexed by line."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            try:
+                yield from _Reader(path, file, required)
+            except UnicodeDecodeError as error:
+                byte = file.buffer.tell() - len(error.object) + error.start
+                raise UserError(f"{path}: not UTF-8 text (byte {byte}). Save it as UTF-8.") from error
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}") from error
+
+
+class _Reader:
+    """An open file, and the number of the last line that was read."""
+
+    def __init__(self, path: Path, file: TextIO, required: Sequence[str]) -> None:
+        self.path, self.file = path, file
+        self.line, self.separator, header = _find_header(path, file, required)
+        if repeated := [name for name in header if name and header.count(name) > 1]:
+            raise UserError(f"{path}, line {self.line}: the column {repeated[0]!r} appears twice")
+        self.fields = len(header)
+        self.width = max(index for index, name in enumerate(header) if name) + 1
+        self.names = [name or f"_{n}" for n, name in enumerate(header[: self.width], 1)]
+
+    def __iter__(self) -> Iterator[pd.DataFrame]:
+        while text := self.file.read(_BLOCK_CHARACTERS) + self.file.readline():
+            lines = text.count("\n") + (not text.endswith("\n"))
+            cells = self._quickly(text, lines)
+            if cells is None:
+                cells = self._row_by_row(text, lines)
+            cells = pd.DataFrame({name: _stripped(cells[n]) for n, name in enumerate(self.names)})
+            if (kept := (cells != "").any(axis=1)).any():
+                yield cells[kept]
+
+    def _quickly(self, text: str, lines: int) -> pd.DataFrame | None:
+        """The cells, if each line is one row that fits the header. Anything else needs `_row_by_row`."""
+        if "\0" in text:
+            return None
+        # pandas takes the number of fields from the first row, and refuses longer ones.
+        ruler = self.separator * (self.fields - 1) + "\n"
+        try:
+            cells = pd.read_csv(
+                io.BytesIO((ruler + text).encode()),
+                sep=self.separator,
+                header=None,
+                dtype="category",
+                na_filter=False,
+                skipinitialspace=True,
+                skip_blank_lines=False,
+                low_memory=False,
+            ).iloc[1:]
+        except pd.errors.ParserError:
+            return None
+        if len(cells) != lines or (cells.iloc[:, self.width :] != "").any(axis=None):
+            return None
+        self.line += lines
+        return cells.set_axis(range(self.line - lines + 1, self.line + 1))
+
+    def _row_by_row(self, text: str, lines: int) -> pd.DataFrame:
+        """The cells of the rows that start in `text`. A quoted cell may go on in the file."""
+        path, separator, width, start = self.path, self.separator, self.width, self.line
+        reader = csv.reader(chain(io.StringIO(text), self.file), delimiter=separator, skipinitialspace=True)
+        rows = {}
+        try:
+            while reader.line_num < lines:
+                cells = next(reader)
+                line, self.line = self.line + 1, start + reader.line_num
+                if self.line > line and any(
+                    c.partition("\n")[2].count(separator) >= width - 1 for c in cells
+                ):
+                    raise UserError(f"{path}, line {line}: a quote is not closed, and swallows later rows")
+                if any(map(str.strip, cells[width:])):
+                    raise UserError(
+                        f"{path}, line {line}: more fields than the header's {width}. Name the extra column, "
+                        f"or quote a value that holds a {separator!r}."
+                    )
+                # A tuple of text is one that the garbage collector stops visiting.
+                rows[line] = (*cells[:width], *[""] * (width - len(cells)))
+        except csv.Error as error:
+            raise UserError(f"{path}, line {self.line + 1}: {error}") from error
+        return pd.DataFrame(list(rows.values()), list(rows), dtype=str).astype("category")
+
+
+def _stripped(column: pd.Series) -> pd.Series:
+    words = column.cat.categories
+    return column if words.str.strip().equals(words) else recode(column, str.strip)
+
+
+def _find_header(path: Path, file: TextIO, required: Sequence[str]) -> tuple[int, str, list[str]]:
+    for number in range(1, _HEADER_LINES + 1):
+        line = file.readline()[: csv.field_size_limit()]
         for separator in _SEPARATORS:
-            cells = next(
-                csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True)
-            )
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
             names = [cell.strip().lower() for cell in cells]
             if len(names) > 1 and set(required) <= set(names):
                 return number, separator, names

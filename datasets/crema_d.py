@@ -92,16 +92,18 @@ def _find_audio(root: Path) -> dict[str, Path]:
 
 def _read_votes(path: Path) -> pd.DataFrame:
     """The voice-only vote counts, indexed by the clip's stem."""
-    sheet = Sheet.read(path, ["filename", *COORDINATES])
-    index = str(sheet.cells.columns[0])
+    sheet = Sheet.read(path, ["filename", *COORDINATES], text=["filename"])
+    index = next(iter(sheet.filled))
     voice = sheet.numbers(index) // 100_000 == 1
     if not voice.any():
         raise UserError(f"{path}: no row's first column is in 100000 to 199999, which marks voice-only votes")
     counts = pd.DataFrame({emotion: sheet.numbers(emotion) for emotion in COORDINATES})
     for emotion in COORDINATES:
         sheet.refuse(voice & ~counts[emotion].isin(range(1000)), emotion, "is not a count of votes")
-    stems = sheet.cells["filename"][voice].str.upper()
+    stems = sheet.text["filename"].astype(str).str.upper()
     actors = [str(actor) for group in PARTITIONS.values() for actor in group]
-    sheet.refuse(~stems.str[:4].isin(actors), "filename", "does not start with an actor, 1001 to 1091")
-    sheet.refuse(stems.duplicated(), "filename", "has two rows of voice-only votes")
-    return counts[voice].astype(int).set_index(stems)
+    sheet.refuse(
+        voice & ~stems.str[:4].isin(actors), "filename", "does not start with an actor, 1001 to 1091"
+    )
+    sheet.refuse(voice & stems.where(voice).duplicated(), "filename", "has two rows of voice-only votes")
+    return counts[voice].astype(int).set_index(stems[voice])

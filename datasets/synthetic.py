@@ -1,12 +1,18 @@
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
-from scipy import ndimage, signal
+import scipy  # Its submodules load on first use, which a cached corpus never makes.
 
 from lubench.adapter import Adapter
-from lubench.audio import FRAME_RATE, FRAME_SAMPLES, SAMPLE_RATE, Speech
+from lubench.audio import FRAME_RATE, FRAME_SAMPLES, SAMPLE_RATE, SPEECH_DTYPE, Speech
+from lubench.cache import CachedArray, write_blocks
 from lubench.data import Corpus, RaterModel, Ratings, Recording
+from lubench.files import digest
+from lubench.fingerprint import fingerprint
 from lubench.parallel import in_threads
 from lubench.settings import Bounds
 
@@ -16,6 +22,8 @@ RATERS = 6
 VOWELS = np.array(
     [[730, 1090, 2440], [530, 1840, 2480], [270, 2290, 3010], [570, 840, 2410], [300, 870, 2240]]
 )
+# A voice is made in blocks of this many frames, or of this many syllables.
+_BLOCK_FRAMES, _BLOCK_SYLLABLES = 400, 64
 
 
 class Synthetic(Adapter):
@@ -35,65 +43,146 @@ class Synthetic(Adapter):
     seconds: Annotated[int, Bounds(ge=1, le=3600)] = 32
 
     def load(self, path: Path) -> Corpus:
+        source = fingerprint(Synthetic), np.__version__, scipy.__version__
+        name = f"synthetic/{digest(self.domain, self.seed, self.speakers, self.seconds, source)}"
+        shape = self.speakers, self.seconds * FRAME_RATE, len(TARGETS), RATERS
+        arrays = [
+            CachedArray(f"{name}.speech", SPEECH_DTYPE, shape[:1]),
+            CachedArray(f"{name}.ratings", np.float32, shape),
+            CachedArray(f"{name}.loc", np.float64, shape),
+            CachedArray(f"{name}.scale", np.float64, shape),
+        ]
+        if not (
+            all(array.is_ready() for array in arrays)
+            and all(Speech(*speech).is_ready() for speech in arrays[0].open().tolist())
+        ):
+            write_blocks(arrays, self._generate())
+
+        held_out = max(self.speakers // 5, 1)
+        partitions = ["train"] * (self.speakers - 2 * held_out) + ["dev"] * held_out + ["test"] * held_out
+        recordings = []
+        for index, (speech, values, *truth) in enumerate(
+            zip(*(array.open() for array in arrays), strict=True)
+        ):
+            ratings = {target: Ratings(values[:, i]) for i, target in enumerate(TARGETS)}
+            speaker = f"{self.domain}{index:04d}"
+            recordings.append(
+                Recording(
+                    speaker, speaker, partitions[index], Speech(*speech.item()), ratings, RaterModel(*truth)
+                )
+            )
+        note = "Synthetic data: these scores say nothing about real speech."
+        return Corpus(recordings, per_clip=False, notes=[note], scale=(-1, 1))
+
+    def _generate(self) -> Iterator[tuple[object, ...]]:
+        """Each speaker's speech, ratings, and the ratings' true location and scale."""
         panel, *voices = np.random.default_rng([self.seed, ord(self.domain)]).spawn(1 + self.speakers)
         bias = panel.normal(0, 0.06, (len(TARGETS), RATERS))
         lags = panel.integers(2, FRAME_RATE * 3 // 5, RATERS)
         noise = panel.uniform(0.7, 1.3, (len(TARGETS), RATERS))
-        frames, held_out = self.seconds * FRAME_RATE, max(self.speakers // 5, 1)
-        partitions = ["train"] * (self.speakers - 2 * held_out) + ["dev"] * held_out + ["test"] * held_out
+        frames = self.seconds * FRAME_RATE
 
-        def record(index: int) -> Recording:
-            rng = voices[index]
+        def record(rng: np.random.Generator) -> tuple[object, ...]:
             state = np.tanh(0.8 * _drift(rng, (frames, 3), seconds=1.6))
-            speech = Speech.from_samples(_voice(rng, state, self.domain))
+            speech = Speech.from_blocks(_voice(rng, state, self.domain))
             # [frames, state, raters]: what each rater reacts to, after their own lag.
             heard = np.stack([state[(np.arange(frames) - lag).clip(min=0)] for lag in lags], axis=-1)
-            truth = RaterModel(0.5 * heard[:, :2] + bias, 0.12 * np.exp(0.9 * heard[:, 2:]) * noise)
-            values = truth.loc + truth.scale * _drift(rng, truth.loc.shape, seconds=0.4)
-            ratings = {target: Ratings(values[:, i]) for i, target in enumerate(TARGETS)}
-            speaker = f"{self.domain}{index:04d}"
-            return Recording(speaker, speaker, partitions[index], speech, ratings, truth)
+            loc, scale = 0.5 * heard[:, :2] + bias, 0.12 * np.exp(0.9 * heard[:, 2:]) * noise
+            return (speech.key, speech.length), loc + scale * _drift(rng, loc.shape, seconds=0.4), loc, scale
 
-        note = "Synthetic data: these scores say nothing about real speech."
-        return Corpus(
-            list(in_threads(record, range(self.speakers))), per_clip=False, notes=[note], scale=(-1, 1)
-        )
+        return in_threads(record, voices)
 
 
 def _drift(rng: np.random.Generator, shape: tuple[int, ...], seconds: float) -> np.ndarray:
     """Standard Gaussian noise that is smooth over about `seconds`, along axis 0."""
     width = seconds * FRAME_RATE / 2
     margin = int(4 * width) + 1
-    smooth = ndimage.gaussian_filter1d(rng.normal(size=(shape[0] + 2 * margin, *shape[1:])), width, axis=0)
+    white = rng.normal(size=(shape[0] + 2 * margin, *shape[1:]))
+    smooth = scipy.ndimage.gaussian_filter1d(white, width, axis=0)
     return smooth[margin:-margin] * np.sqrt(2 * np.sqrt(np.pi) * width)
 
 
-def _voice(rng: np.random.Generator, state: np.ndarray, domain: str) -> np.ndarray:
-    """A source-filter voice for [frames, (arousal, valence, breathiness)], each in [-1, 1]."""
-    times = (np.arange(len(state) * FRAME_SAMPLES) + 0.5) / FRAME_SAMPLES - 0.5
-    arousal, valence, breathiness = (np.interp(times, np.arange(len(state)), column) for column in state.T)
-    syllables = np.cumsum(4 * 2 ** (0.4 * arousal)) / SAMPLE_RATE
-    pitch = rng.uniform(130, 220) * 2 ** (0.45 * arousal + 0.08 * np.sin(2 * np.pi * syllables / 3))
-    pulses = np.diff(np.floor(np.cumsum(pitch) / SAMPLE_RATE), prepend=0) * np.sqrt(SAMPLE_RATE / pitch)
-    breath = (0.35 + 0.3 * breathiness) ** 2
-    source = np.sqrt(1 - breath) * pulses + np.sqrt(breath) * rng.normal(size=len(times))
-
+def _voice(rng: np.random.Generator, state: np.ndarray, domain: str) -> Iterator[np.ndarray]:
+    """A source-filter voice for [frames, (arousal, valence, breathiness)], each in [-1, 1], in blocks."""
+    edges = _syllable_edges(state)
+    register = rng.uniform(130, 220)
+    # The breath's noise comes next in the stream, but is needed a block at a time.
+    breath_rng = deepcopy(rng)
+    for start, stop in pairwise(edges):
+        rng.normal(size=stop - start)
     tract = rng.uniform(0.92, 1.08)
-    edges = np.flatnonzero(np.diff(np.floor(syllables))) + 1
-    vowels = np.concatenate(
-        [
-            sum(
-                signal.lfilter(*signal.iirpeak(f, f / 90, SAMPLE_RATE), part)
-                for f in tract * rng.choice(VOWELS)
-            )
-            for part in np.split(source, edges)
-        ]
-    )
-    fundamental = signal.lfilter(*signal.butter(2, (70, 350), "band", fs=SAMPLE_RATE), source)
-    dark = signal.lfilter(*signal.butter(2, 1200, fs=SAMPLE_RATE), vowels) + fundamental
-    bright = signal.lfilter(*signal.butter(2, 2200, "high", fs=SAMPLE_RATE), vowels + 0.15 * source)
-    envelope = np.abs(np.sin(np.pi * syllables)) ** 0.7 * 2 ** (1.3 * arousal) * rng.uniform(0.85, 1.15)
-    audio = 0.1 * envelope * (dark + 0.6 * 2 ** (2 * valence) * bright)
-    if domain == "b":
-        audio = 0.7 * signal.lfilter(*signal.butter(2, (250, 3800), "band", fs=SAMPLE_RATE), audio)
-    return (audio + rng.normal(0, 0.0003 if domain == "a" else 0.002, len(audio))).clip(-1, 1)
+    formants = iter([tract * rng.choice(VOWELS) for _ in edges[1:]])
+    gain = rng.uniform(0.85, 1.15)
+
+    count_syllables, count_periods, periods = _running_sum(), _running_sum(), np.zeros(1)
+    band, low, high = _filter((70, 350), "band"), _filter(1200, "low"), _filter(2200, "high")
+    channel = _filter((250, 3800), "band")
+    for first in range(0, len(edges) - 1, _BLOCK_SYLLABLES):
+        block = edges[first : first + _BLOCK_SYLLABLES + 1]
+        arousal, valence, breathiness = (_per_sample(column, block[0], block[-1]) for column in state.T)
+        syllables = count_syllables(_syllable_rate(arousal))
+        pitch = register * 2 ** (0.45 * arousal + 0.08 * np.sin(2 * np.pi * syllables / 3))
+        before, periods = periods[-1], np.floor(count_periods(pitch))
+        pulses = np.diff(periods, prepend=before) * np.sqrt(SAMPLE_RATE / pitch)
+        breath = (0.35 + 0.3 * breathiness) ** 2
+        source = np.sqrt(1 - breath) * pulses + np.sqrt(breath) * breath_rng.normal(size=len(pitch))
+        vowels = np.concatenate(
+            [
+                sum(
+                    scipy.signal.lfilter(*scipy.signal.iirpeak(f, f / 90, SAMPLE_RATE), part)
+                    for f in next(formants)
+                )
+                for part in np.split(source, block[1:-1] - block[0])
+            ]
+        )
+        dark, bright = low(vowels) + band(source), high(vowels + 0.15 * source)
+        envelope = np.abs(np.sin(np.pi * syllables)) ** 0.7 * 2 ** (1.3 * arousal) * gain
+        audio = 0.1 * envelope * (dark + 0.6 * 2 ** (2 * valence) * bright)
+        if domain == "b":
+            audio = 0.7 * channel(audio)
+        yield (audio + rng.normal(0, 0.0003 if domain == "a" else 0.002, len(audio))).clip(-1, 1)
+
+
+def _syllable_rate(arousal: np.ndarray) -> np.ndarray:
+    return 4 * 2 ** (0.4 * arousal)
+
+
+def _syllable_edges(state: np.ndarray) -> np.ndarray:
+    """The samples at which syllables start, and the end of the last."""
+    length, step = len(state) * FRAME_SAMPLES, _BLOCK_FRAMES * FRAME_SAMPLES
+    edges, count, syllables = [0], _running_sum(), np.zeros(1)
+    for start in range(0, length, step):
+        rate = _syllable_rate(_per_sample(state[:, 0], start, min(start + step, length)))
+        before, syllables = syllables[-1], np.floor(count(rate))
+        edges.extend(start + np.flatnonzero(np.diff(syllables, prepend=before)))
+    return np.array([*edges, length])
+
+
+def _per_sample(values: np.ndarray, start: int, stop: int) -> np.ndarray:
+    """Values at the frames' centres, interpolated at the samples from `start` to `stop`."""
+    return np.interp((np.arange(start, stop) + 0.5) / FRAME_SAMPLES - 0.5, np.arange(len(values)), values)
+
+
+def _running_sum() -> Callable[[np.ndarray], np.ndarray]:
+    """Turns consecutive blocks of a rate in Hz into the number of cycles so far."""
+    total = 0.0
+
+    def add(rate: np.ndarray) -> np.ndarray:
+        nonlocal total
+        sums = np.cumsum(np.append(total, rate))[1:]
+        total = sums[-1]
+        return sums / SAMPLE_RATE
+
+    return add
+
+
+def _filter(cutoff: float | tuple[float, float], kind: str) -> Callable[[np.ndarray], np.ndarray]:
+    """A Butterworth filter for consecutive blocks."""
+    b, a = scipy.signal.butter(2, cutoff, kind, fs=SAMPLE_RATE)
+    memory = np.zeros(len(a) - 1)
+
+    def apply(block: np.ndarray) -> np.ndarray:
+        filtered, memory[:] = scipy.signal.lfilter(b, a, block, zi=memory)
+        return filtered
+
+    return apply

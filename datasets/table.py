@@ -1,6 +1,8 @@
 import re
 from collections import Counter
+from collections.abc import Callable, Iterator
 from difflib import get_close_matches
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +13,12 @@ from lubench.audio import FRAME_RATE, SAMPLE_RATE, Speech
 from lubench.data import Corpus, Ratings, Recording
 from lubench.errors import UserError
 from lubench.files import digest
-from lubench.tabular import Sheet
+from lubench.parallel import batches
+from lubench.tabular import Sheet, recode
 from lubench.traces import to_frames
 
 TARGETS = ("arousal", "valence", "dominance")
+NAMES = ("file", "speaker", "partition", "rater")
 OPTIONAL = ("speaker", "partition", "rater", "time")
 PARTITIONS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -41,59 +45,76 @@ class Table(Adapter):
     scale: tuple[float, float] | None = None
 
     def load(self, path: Path) -> Corpus:
-        sheet = Sheet.read(path / "ratings.csv" if path.is_dir() else path, ["file"])
-        # A template leaves its unused columns empty.
-        empty = [name for name in sheet.cells if name != "file" and (sheet.cells[name] == "").all()]
-        sheet = Sheet(sheet.path, sheet.cells.drop(columns=empty))
-        notes = _check_columns(sheet) + [f"The column {name} is empty." for name in empty if name[0] != "_"]
-        targets = [target for target in TARGETS if target in sheet.cells]
-        rows = _read_keys(sheet).assign(**{target: self._values(sheet, target) for target in targets})
-        left_out = Counter({"empty ratings": int(rows[targets].isna().sum().sum())})
-        rows = _without_repeats(sheet, rows, targets, left_out)
+        return self._read(path / "ratings.csv" if path.is_dir() else path)
 
-        rated = rows[targets].notna().any(axis=1).groupby(rows["file"]).transform("any")
-        left_out["files without a rating"] = rows["file"][~rated].nunique()
-        rows = rows[rated]
-        if rows.empty:
-            raise UserError(f"{sheet.path}: every rating is empty")
-        if "speaker" not in sheet.cells:
+    def _read(self, path: Path) -> Corpus:
+        sheet = Sheet.read(path, ["file"], NAMES, ("time", *TARGETS))
+        # A template leaves its unused columns empty.
+        columns = [name for name, filled in sheet.filled.items() if filled or name == "file"]
+        notes = _check_columns(sheet, columns)
+        notes += [
+            f"The column {name} is empty." for name in sheet.filled if name not in columns and name[0] != "_"
+        ]
+        targets = [target for target in TARGETS if target in columns]
+        keys = _read_keys(sheet, columns)
+        rows = {name: column.array.codes for name, column in keys.items()} | {"line": sheet.lines}
+        if "time" in columns:
+            rows["time"] = sheet.numbers("time")
+            sheet.refuse(~(rows["time"] >= 0), "time", "is not a number of seconds from the file's start")
+        rows |= {target: self._values(sheet, target) for target in targets}
+        left_out = Counter({"empty ratings": sum(int(np.isnan(rows[target]).sum()) for target in targets)})
+        merged = _merge_repeats(sheet, rows, targets, left_out)
+
+        kept = [at for at in merged if not all(np.isnan(rows[target][at]).all() for target in targets)]
+        left_out["files without a rating"] = len(merged) - len(kept)
+        files = pd.DataFrame(keys, copy=False).iloc[[at[0] for at in kept]].astype(str)
+        if files.empty:
+            raise UserError(f"{path}: every rating is empty")
+        if "speaker" not in files:
+            files = files.assign(speaker=files["file"])
             notes.append("The table names no speakers, so each file counts as its own speaker.")
-        if "partition" not in rows:
-            rows = rows.assign(partition=rows["speaker"].map(_split(sheet, set(rows["speaker"]))))
+        if "partition" not in files:
+            files = files.assign(partition=files["speaker"].map(_split(sheet, set(files["speaker"]))))
             notes.append(
                 "The table names no partitions, so its speakers are split 60/20/20 in a fixed order."
             )
 
-        files = rows.groupby("file").indices
-        speeches = self.read_audio([sheet.path.parent / file for file in files])
-        columns = {name: rows[name].to_numpy() for name in rows} | {"line": rows.index.to_numpy()}
+        speeches = self.read_audio([path.parent / file for file in files["file"]])
+        names = keys["rater"].cat.categories.tolist() if "rater" in keys else ["rater"]
         recordings = []
-        for (file, chosen), speech in zip(files.items(), speeches, strict=True):
-            own = {name: column[chosen] for name, column in columns.items()}
+        for file, at, speech in zip(files.itertuples(), kept, speeches, strict=True):
+            own = {name: column[at] for name, column in rows.items()}
+            own |= {target: self._scaled(own[target]) for target in targets}
             if "time" in own:
-                ratings = _traces(sheet, own, targets, speech, left_out)
+                ratings = _traces(sheet, file.file, own, names, targets, speech, left_out)
             else:
-                ratings = {target: Ratings(own[target], raters=own.get("rater")) for target in targets}
-            recordings.append(Recording(file, own["speaker"][0], own["partition"][0], speech, ratings))
+                raters = tuple(names[code] for code in own["rater"]) if "rater" in own else None
+                ratings = {target: Ratings(own[target], raters=raters) for target in targets}
+            recordings.append(Recording(file.file, file.speaker, file.partition, speech, ratings))
 
         return Corpus(recordings, "time" not in rows, dict(+left_out), notes)
 
-    def _values(self, sheet: Sheet, target: str) -> pd.Series:
+    def _values(self, sheet: Sheet, target: str) -> np.ndarray:
         values = sheet.numbers(target)
-        sheet.refuse(values.abs() > 1e9, target, "is too large for a rating")
+        sheet.refuse((values < -1e9) | (values > 1e9), target, "is too large for a rating")
+        if self.scale is not None:
+            low, high = self.scale
+            if low >= high:
+                raise UserError(f"the scale must be [lowest, highest], not [{low:g}, {high:g}]")
+            sheet.refuse((values < low) | (values > high), target, f"is off the scale of {low:g} to {high:g}")
+        return values
+
+    def _scaled(self, values: np.ndarray) -> np.ndarray:
         if self.scale is None:
             return values
         low, high = self.scale
-        if low >= high:
-            raise UserError(f"the scale must be [lowest, highest], not [{low:g}, {high:g}]")
-        sheet.refuse((values < low) | (values > high), target, f"is off the scale of {low:g} to {high:g}")
         return (2 * values - low - high) / (high - low)
 
 
-def _check_columns(sheet: Sheet) -> list[str]:
+def _check_columns(sheet: Sheet, columns: list[str]) -> list[str]:
     """Refuse a column that looks like another name for an absent one. Return a note on the others."""
-    absent = [name for name in (*OPTIONAL, *TARGETS) if name not in sheet.cells]
-    others = [name for name in sheet.cells if name not in ("file", *OPTIONAL, *TARGETS)]
+    absent = [name for name in (*OPTIONAL, *TARGETS) if name not in columns]
+    others = [name for name in columns if name not in ("file", *OPTIONAL, *TARGETS)]
     for name in [name for name in others if not name.startswith("_")]:
         words = re.split(r"[^a-z]+|id$", name)
         if words[0] in TARGETS and re.search(r"\d", name):
@@ -111,48 +132,64 @@ def _check_columns(sheet: Sheet) -> list[str]:
     return [f"Ignored columns: {', '.join(others)}."] if others else []
 
 
-def _read_keys(sheet: Sheet) -> pd.DataFrame:
-    """The columns that say which file, speaker, partition, rater and time a row is about."""
-    rows = sheet.cells[[name for name in ("file", *OPTIONAL) if name in sheet.cells]].copy()
-    for name in rows:
-        sheet.refuse(rows[name] == "", name, "is empty")
-    rows["file"] = rows["file"].map(
-        {file: Path(file.replace("\\", "/")).as_posix() for file in rows["file"].unique()}
-    )
-    # S1 and s1 are one person.
-    for name in {"speaker", "rater"} & set(rows):
-        rows[name] = rows[name].str.casefold()
-    if "speaker" not in rows:
-        rows["speaker"] = rows["file"]
-    if "partition" in rows:
-        rows["partition"] = rows["partition"].str.lower().map(PARTITIONS)
-        sheet.refuse(rows["partition"].isna(), "partition", "is not train, dev or test")
-    for name in [name for name in ("speaker", "partition") if name in sheet.cells]:
-        differs = rows[name] != rows.groupby("file")[name].transform("first")
-        sheet.refuse(differs, name, "differs from an earlier row of the same file")
-    if "time" in rows:
-        rows["time"] = sheet.numbers("time")
-        sheet.refuse(~(rows["time"] >= 0), "time", "is not a number of seconds from the file's start")
-    return rows
+def _read_keys(sheet: Sheet, columns: list[str]) -> dict[str, pd.Series]:
+    """The columns that say which file, speaker, partition and rater a row is about."""
+    changes: dict[str, Callable[[str], str | None]] = {
+        "file": lambda file: Path(file.replace("\\", "/")).as_posix(),
+        # S1 and s1 are one person.
+        "speaker": str.casefold,
+        "partition": lambda partition: PARTITIONS.get(partition.lower()),
+        "rater": str.casefold,
+    }
+    keys = {}
+    for name in [name for name in NAMES if name in columns]:
+        sheet.refuse(sheet.text[name] == "", name, "is empty")
+        keys[name] = recode(sheet.text[name], changes[name])
+    if "partition" in keys:
+        sheet.refuse(keys["partition"].isna(), "partition", "is not train, dev or test")
+    files = keys["file"].array.codes
+    first = np.full(len(keys["file"].cat.categories), len(files) - 1, np.uint32)
+    np.minimum.at(first, files, np.arange(len(files), dtype=np.uint32))
+    for name in [name for name in ("speaker", "partition") if name in keys]:
+        codes = keys[name].array.codes
+        sheet.refuse(codes != codes[first][files], name, "differs from an earlier row of the same file")
+    return keys
 
 
-def _without_repeats(
-    sheet: Sheet, rows: pd.DataFrame, targets: list[str], left_out: Counter[str]
-) -> pd.DataFrame:
-    """One row per file, rater and time, sorted. Rows that rate one target each are merged."""
+def _merge_repeats(
+    sheet: Sheet, rows: dict[str, np.ndarray], targets: list[str], left_out: Counter[str]
+) -> list[np.ndarray]:
+    """Each file's rows: one per rater and time, sorted. Rows that rate one target each are merged in `rows`."""
     keys = [name for name in ("file", "rater", "time") if name in rows]
-    if keys == ["file"]:
-        return rows.sort_values(["file", *targets])
-    if rows.duplicated(keys).any():
-        groups = rows.groupby(keys)
-        for target in targets:
-            first, present = groups[target].transform("first"), rows[target].notna()
-            cause = f"conflicts with an earlier row for the same {', '.join(keys)}"
-            cause += "" if "rater" in keys else ". Several raters need a `rater` column"
-            sheet.refuse(present & (rows[target] != first), target, cause)
-            left_out["repeated ratings"] += int(rows[present].duplicated(keys).sum())
-            rows = rows.assign(**{target: first})
-    return rows.drop_duplicates(keys).sort_values(keys)
+    conflicts = {target: np.zeros(len(rows["file"]), bool) for target in targets}
+    kept = []
+    for at in _whole_files(rows["file"]):
+        at = at[
+            np.lexsort([rows[name][at] for name in reversed([*keys, *targets] if keys == ["file"] else keys)])
+        ]
+        if keys != ["file"]:
+            new = np.append(True, np.logical_or.reduce([np.diff(rows[name][at]) != 0 for name in keys]))
+            for target in targets if not new.all() else []:
+                values = pd.Series(rows[target][at])
+                first, present = values.groupby(new.cumsum()).transform("first"), values.notna()
+                conflicts[target][at] = present & (values != first)
+                left_out["repeated ratings"] += int(present.sum() - first[new].notna().sum())
+                rows[target][at] = first
+            at = at[new]
+        kept += np.split(at, np.flatnonzero(np.diff(rows["file"][at])) + 1)
+    cause = f"conflicts with an earlier row for the same {', '.join(keys)}"
+    cause += "" if "rater" in keys else ". Several raters need a `rater` column"
+    for target in targets:
+        sheet.refuse(conflicts[target], target, cause)
+    return kept
+
+
+def _whole_files(files: np.ndarray) -> Iterator[np.ndarray]:
+    """The positions of the rows, in batches of whole files."""
+    sizes = np.bincount(files)
+    order, starts = np.argsort(files, kind="stable"), np.append(0, sizes.cumsum())
+    for batch in batches(sizes):
+        yield order[starts[batch.start] : starts[batch.stop]].astype(np.uint32)
 
 
 def _split(sheet: Sheet, speakers: set[str]) -> dict[str, str]:
@@ -167,20 +204,27 @@ def _split(sheet: Sheet, speakers: set[str]) -> dict[str, str]:
 
 
 def _traces(
-    sheet: Sheet, rows: dict[str, np.ndarray], targets: list[str], speech: Speech, left_out: Counter[str]
+    sheet: Sheet,
+    file: str,
+    rows: dict[str, np.ndarray],
+    names: list[str],
+    targets: list[str],
+    speech: Speech,
+    left_out: Counter[str],
 ) -> dict[str, Ratings]:
     """One file's rows, which are sorted by rater and time, on the frame grid."""
     times, seconds = rows["time"], speech.length / SAMPLE_RATE
     if times.max() > seconds + _OVERRUN:
         raise UserError(
             f"{sheet.path}, line {rows['line'][times.argmax()]}: time {times.max():g} is past the end of "
-            f"{rows['file'][0]}, which lasts {seconds:.2f} s. Times are in seconds."
+            f"{file}, which lasts {seconds:.2f} s. Times are in seconds."
         )
     left_out["rows just past the end of their audio"] += int(
         np.sum(times > (speech.frames + 0.5) / FRAME_RATE)
     )
-    raters = rows.get("rater", np.full(len(times), "rater"))
-    own = {rater: raters == rater for rater in dict.fromkeys(raters)}
+    raters = rows.get("rater", np.zeros(len(times), int))
+    edges = 0, *(np.flatnonzero(np.diff(raters)) + 1), len(times)
+    own = {names[raters[start]]: slice(start, stop) for start, stop in pairwise(edges)}
     return {
         target: Ratings(
             np.stack([to_frames(times[at], rows[target][at], speech.frames) for at in own.values()], axis=1),
