@@ -5,7 +5,11 @@ from itertools import product
 
 import numpy as np
 
+from lubench.cache import CachedArray
+from lubench.data import RaterModel
 from lubench.distributions import Distribution, Gaussian, GaussianMixture
+from lubench.files import digest
+from lubench.fingerprint import fingerprint
 from lubench.labels import RATERS_FOR_SPREAD, RATERS_FOR_T, Labels
 from lubench.parallel import row_batches
 from lubench.partitions import Partition
@@ -18,9 +22,21 @@ def best_scores(partition: Partition) -> Scores:
     No single prediction reaches them all: each KL divergence wants its own width.
     """
     truths = [recording.truth for recording in partition.recordings if recording.truth is not None]
-    labels, targets = partition.labels, partition.targets
-    if len(truths) < len(partition.recordings) or labels.count.min() < RATERS_FOR_SPREAD:
+    if len(truths) < len(partition.recordings) or partition.labels.count.min() < RATERS_FOR_SPREAD:
         return {}
+    names = list(product(partition.targets, METRICS))
+    key = digest(partition.key, fingerprint(best_scores), *(a for t in truths for a in (t.loc, t.scale)))
+    array = CachedArray(f"ceilings/{key}.f64", np.float64, (len(names),))
+    if not array.is_ready():
+        scores = _compute(partition, truths)
+        array.write([scores.get(name, np.nan) for name in names])
+    return {
+        name: float(value) for name, value in zip(names, array.read(), strict=True) if not np.isnan(value)
+    }
+
+
+def _compute(partition: Partition, truths: list[RaterModel]) -> Scores:
+    labels, targets = partition.labels, partition.targets
     means, variances = np.empty((2, *labels.mean.shape))
 
     def parts() -> Iterator[tuple[Labels, dict[str, Distribution]]]:
@@ -45,4 +61,4 @@ def best_scores(partition: Partition) -> Scores:
     ):
         for index, target in enumerate(targets):
             scores[target, metric] = float(np.corrcoef(found[:, index], expected[:, index])[0, 1])
-    return {key: scores[key] for key in product(targets, METRICS) if key in scores}
+    return scores

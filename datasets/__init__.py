@@ -1,1 +1,1 @@
-"""One file per corpus adapter. The registry loads every file in this folder."""
+"""One file per corpus adapter, and their helpers. The registry loads every file in this folder."""

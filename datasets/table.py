@@ -1,3 +1,4 @@
+import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -11,8 +12,10 @@ import pandas as pd
 from lubench.adapter import Adapter
 from lubench.audio import FRAME_RATE, SAMPLE_RATE, Speech
 from lubench.data import Corpus, Ratings, Recording
+from lubench.datasets._stored import restore, store
 from lubench.errors import UserError
 from lubench.files import digest
+from lubench.fingerprint import fingerprint
 from lubench.parallel import batches
 from lubench.tabular import Sheet, recode
 from lubench.traces import to_frames
@@ -45,7 +48,25 @@ class Table(Adapter):
     scale: tuple[float, float] | None = None
 
     def load(self, path: Path) -> Corpus:
-        return self._read(path / "ratings.csv" if path.is_dir() else path)
+        path = path / "ratings.csv" if path.is_dir() else path
+        name = self._cache_name(path)
+        if corpus := restore(name):
+            speeches = self.read_audio([path.parent / recording.id for recording in corpus.recordings])
+            if speeches == [recording.speech for recording in corpus.recordings]:
+                return corpus
+        corpus = self._read(path)
+        # A table that was saved again meanwhile must not be stored under its old content.
+        if self._cache_name(path) == name:
+            store(name, corpus)
+        return corpus
+
+    def _cache_name(self, path: Path) -> str:
+        try:
+            with path.open("rb") as file:
+                content = hashlib.file_digest(file, "sha256").hexdigest()
+        except OSError as error:
+            raise UserError(f"{path}: {error.strerror}") from error
+        return f"tables/{digest(content, self.scale, fingerprint(Table, type(self)))}"
 
     def _read(self, path: Path) -> Corpus:
         sheet = Sheet.read(path, ["file"], NAMES, ("time", *TARGETS))
@@ -159,7 +180,7 @@ def _read_keys(sheet: Sheet, columns: list[str]) -> dict[str, pd.Series]:
 def _merge_repeats(
     sheet: Sheet, rows: dict[str, np.ndarray], targets: list[str], left_out: Counter[str]
 ) -> list[np.ndarray]:
-    """Each file's rows: one per rater and time, sorted. Rows that rate one target each are merged in `rows`."""
+    """Each file's rows: one per rater and time, sorted. Repeats that rate other targets merge in place."""
     keys = [name for name in ("file", "rater", "time") if name in rows]
     conflicts = {target: np.zeros(len(rows["file"]), bool) for target in targets}
     kept = []

@@ -2,6 +2,7 @@ import numpy as np
 import opensmile
 import pytest
 import soundfile
+import soxr
 
 from helpers import tone
 from lubench import Egemaps, Speech, UserError
@@ -89,3 +90,15 @@ def test_a_truncated_cache_is_rebuilt(tmp_path, monkeypatch):
     for file in (tmp_path / "cache").rglob("*.f32"):
         file.write_bytes(file.read_bytes()[:100])
     np.testing.assert_array_equal(Egemaps()(Speech.from_file(tmp_path / "a.wav")), first)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "rate"), [("wav", 16_000), ("flac", 44_100), ("ogg", 48_000), ("mp3", 48_000), ("wav", 8_000)]
+)
+def test_decoding_in_blocks_gives_the_samples_of_decoding_at_once(tmp_path, monkeypatch, suffix, rate):
+    path = tmp_path / f"a.{suffix}"
+    soundfile.write(path, np.random.default_rng(0).normal(0, 0.1, (rate + 7, 2)), rate)
+    whole = soundfile.read(path, dtype="float32")[0].mean(axis=1)
+    monkeypatch.setattr("lubench.audio._BLOCK_SAMPLES", 3000)
+    expected = whole if rate == 16_000 else soxr.resample(whole, rate, 16_000)
+    np.testing.assert_array_equal(Speech.from_file(path).samples(), expected)

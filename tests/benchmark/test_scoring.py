@@ -47,3 +47,15 @@ def test_a_metric_is_absent_without_a_spread_or_enough_raters():
     assert list(score(labels, Prediction(labels.mean), ("a",))) == [("a", "ccc_mean")]
     scored = score(labels, Prediction(labels.mean, labels.spread), ("a",))
     assert {metric for _, metric in scored} == set(METRICS) - {"kl_t"}
+
+
+def test_scores_do_not_depend_on_the_size_of_a_batch(monkeypatch):
+    rng = np.random.default_rng(0)
+    ratings = rng.normal(size=(50, 2, 4))
+    ratings[:20, 0, 1:] = ratings[30:, 1] = np.nan
+    prediction = Prediction(rng.normal(size=(50, 2)), rng.uniform(0.5, 1, (50, 2)))
+    whole = score(Labels.from_ratings(ratings, 0.01), prediction, ("a", "v"))
+    monkeypatch.setattr("lubench.parallel.BATCH_RATINGS", 56)
+    assert score(Labels.from_ratings(ratings, 0.01), prediction, ("a", "v")) == pytest.approx(
+        whole, rel=1e-12
+    )
