@@ -15,6 +15,8 @@ from lubench.features import Feature
 from lubench.settings import Bounds
 
 _LOCK = threading.Lock()
+# openSMILE needs 30 MB for each minute, so a longer recording goes through it in overlapping stretches.
+_STRETCH_FRAMES = 5 * 60 * FRAME_RATE
 
 
 class Egemaps(Feature):
@@ -27,15 +29,25 @@ class Egemaps(Feature):
         return version("opensmile")
 
     def compute(self, speech: Speech) -> np.ndarray:
+        starts = range(0, speech.frames, _STRETCH_FRAMES)
+        return np.concatenate(
+            [self._stretch(speech, at, min(at + _STRETCH_FRAMES, speech.frames)) for at in starts]
+        )
+
+    def _stretch(self, speech: Speech, start: int, stop: int) -> np.ndarray:
+        margin = math.ceil(self.window * FRAME_RATE / 2) + 1
+        # The extra seconds let the pitch tracker settle.
+        context = margin + 2 * FRAME_RATE
+        before = min(context, start)
+        samples = speech.samples((start - before) * FRAME_SAMPLES, (stop + context) * FRAME_SAMPLES)
         # openSMILE converts to 16 bits, where a sample at 1.0 wraps round to -1.0.
-        samples = speech.samples().clip(-1, 32767 / 32768)
+        samples = samples.clip(-1, 32767 / 32768)
         # openSMILE fills a window that overhangs the audio with copies of the edge frame, which lets one
         # click decide a short clip's features. The audio's mirror image keeps its statistics.
-        margin = math.ceil(self.window * FRAME_RATE / 2) + 1
         samples = np.pad(samples, margin * FRAME_SAMPLES, mode="symmetric")
         with _LOCK:
             extractor, _ = _extractor(self.window)
-        return extractor(samples, SAMPLE_RATE)[0].T[margin : margin + speech.frames]
+        return extractor(samples, SAMPLE_RATE)[0].T[margin + before :][: stop - start]
 
 
 @cache

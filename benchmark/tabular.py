@@ -18,7 +18,7 @@ _SEPARATORS = ",;\t|"
 _HEADER_LINES = 50
 _ABSENT = ["", "na", "n/a", "#n/a", "nan", "null", "none"]
 _BLOCK_CHARACTERS = 2**23
-_COMMA, _POINT = 1, 2
+_COMMA, _POINT, _EMPTY = 1, 2, 4
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,11 @@ class Sheet:
             self.refuse(marks == _COMMA, column, cause)
         return values
 
+    def refuse_empty(self, column: str) -> None:
+        """Raise a `UserError` for the first empty cell of a column."""
+        empty = self.text[column] == "" if column in self.text else self._marks[column] == _EMPTY
+        self.refuse(empty, column, "is empty")
+
     def refuse(self, wrong: np.ndarray | pd.Series, column: str, cause: str) -> None:
         """Raise a `UserError` for the first row where `wrong`, which covers all rows, is set."""
         if wrong.any():
@@ -105,23 +110,23 @@ def recode(column: pd.Series, change: Callable[[str], str | None]) -> pd.Series:
 
 
 def _parse_numbers(text: pd.Index) -> tuple[np.ndarray, np.ndarray]:
-    """Each text's value, which is NaN if absent and infinite if it is no number, and its decimal mark."""
+    """Each text's value, which is NaN if absent and infinite if it is no number, and what it holds."""
     comma, point = text.str.contains(",", regex=False), text.str.contains(".", regex=False)
     plain = text.str.replace(",", ".", regex=False).str.replace("\N{MINUS SIGN}", "-", regex=False)
     values = np.array(pd.to_numeric(plain, errors="coerce"), float)
     odd = ~np.isfinite(values)
     values[odd] = np.where(text[odd].str.lower().isin(_ABSENT), np.nan, np.inf)
-    return values, (comma * _COMMA + point * _POINT).astype(np.uint8)
+    return values, (comma * _COMMA + point * _POINT + (text == "") * _EMPTY).astype(np.uint8)
 
 
 def _blocks(path: Path, required: Sequence[str]) -> Iterator[pd.DataFrame]:
     """The rows that are not empty, some at a time, as stripped categorical text indexed by line."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with path.open("rb") as raw, io.TextIOWrapper(raw, "utf-8-sig") as file:
             try:
                 yield from _Reader(path, file, required)
             except UnicodeDecodeError as error:
-                byte = file.buffer.tell() - len(error.object) + error.start
+                byte = raw.tell() - len(error.object) + error.start
                 raise UserError(f"{path}: not UTF-8 text (byte {byte}). Save it as UTF-8.") from error
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from error

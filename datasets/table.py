@@ -162,10 +162,9 @@ def _read_keys(sheet: Sheet, columns: list[str]) -> dict[str, pd.Series]:
         "partition": lambda partition: PARTITIONS.get(partition.lower()),
         "rater": str.casefold,
     }
-    keys = {}
-    for name in [name for name in NAMES if name in columns]:
-        sheet.refuse(sheet.text[name] == "", name, "is empty")
-        keys[name] = recode(sheet.text[name], changes[name])
+    for name in [name for name in ("file", *OPTIONAL) if name in columns]:
+        sheet.refuse_empty(name)
+    keys = {name: recode(sheet.text[name], change) for name, change in changes.items() if name in columns}
     if "partition" in keys:
         sheet.refuse(keys["partition"].isna(), "partition", "is not train, dev or test")
     files = keys["file"].array.codes

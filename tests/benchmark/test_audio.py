@@ -102,3 +102,11 @@ def test_decoding_in_blocks_gives_the_samples_of_decoding_at_once(tmp_path, monk
     monkeypatch.setattr("lubench.audio._BLOCK_SAMPLES", 3000)
     expected = whole if rate == 16_000 else soxr.resample(whole, rate, 16_000)
     np.testing.assert_array_equal(Speech.from_file(path).samples(), expected)
+
+
+def test_egemaps_in_stretches_agrees_with_one_pass(monkeypatch):
+    noise = np.random.default_rng(0).normal(0, 0.003, 128_100)
+    speech = Speech.from_samples(noise + np.resize(np.r_[tone(0.3), np.zeros(3000)], len(noise)))
+    whole = Egemaps(window=1.0).compute(speech)
+    monkeypatch.setattr("lubench.egemaps._STRETCH_FRAMES", 90)
+    np.testing.assert_allclose(Egemaps(window=1.0).compute(speech), whole, rtol=1e-4, atol=1e-4)

@@ -126,6 +126,7 @@ def test_without_partitions_the_speakers_are_split_the_same_way_each_time(clips)
         (["speaker,arousal", "s,1", "t,1"], "line 3: speaker 't' differs"),
         (["rater,arousal", "r,1", "r,0"], "line 3: arousal '0' conflicts"),
         (["time,arousal", "40,1"], r"line 2: time 40 is past the end of a\.wav"),
+        (["time,arousal", "0,1", ",1"], "line 3: time '' is empty"),
         (["time,arousal", "-1,1"], "not a number of seconds"),
     ],
 )
