@@ -50,7 +50,7 @@ class Speech:
                 file.seek(0)
                 content = hashlib.file_digest(file, "sha256").hexdigest()
             note = CachedArray(f"files/{digest(content, _DECODER)}", SPEECH_DTYPE, (1,))
-            if note.is_ready() and (speech := cls(*note.open().item())).is_ready():
+            if note.is_ready() and (speech := cls(*np.fromfile(note.path, note.dtype).item())).is_ready():
                 return speech
             speech = _decode(path)
         except (FileNotFoundError, IsADirectoryError) as error:
