@@ -9,6 +9,7 @@ import pandas as pd
 
 from lubench import training
 from lubench.audio import FRAME_RATE
+from lubench.cache import DamagedCache
 from lubench.checkpoints import Journal
 from lubench.errors import Declined, DiskFull, explain
 from lubench.hardware import computing_with, versions
@@ -117,5 +118,7 @@ def _restores(run: Run, fitted: Method, state: dict[str, np.ndarray]) -> bool:
         return all(
             np.allclose(found[name], values, rtol=1e-4, atol=1e-6) for name, values in expected.items()
         )
+    except (DiskFull, DamagedCache):
+        raise
     except Exception:
         return False

@@ -114,5 +114,8 @@ _START = "import sys; sys.path[:] = sys.argv[1:]; from lubench.worker import mai
 def _explain(status: int) -> str:
     if status >= 0:
         return f"its process exited with status {status}"
-    hint = ". If memory ran out, give fewer --jobs" if status == -signal.SIGKILL else ""
+    hint = {
+        "SIGKILL": ". If memory ran out, give fewer --jobs",
+        "SIGBUS": ". If a cache file was damaged, repeat the command",
+    }.get(signal.Signals(-status).name, "")
     return f"its process died ({signal.strsignal(-status)}){hint}"

@@ -20,7 +20,7 @@ from lubench.statements import IMPORTERS, Chain, Source, Statement, parse
 Reader = Callable[[ModuleType], Source]
 
 # Nothing in these can move a prediction.
-_PLUMBING = {"lubench.errors", "lubench.files", "lubench.fingerprint"}
+_PLUMBING = {"lubench.cache", "lubench.errors", "lubench.files", "lubench.fingerprint"}
 # A file in the methods or datasets folder may be a user's, so it is read as a plugin is.
 _HARNESS = re.compile(r"lubench($|\.(?!(methods|datasets)\.(?!neural\b)))")
 # These find code by a name that is known only at run time.

@@ -18,10 +18,13 @@ class Constant(Method):
     anchor = True
 
     def fit(self, train: TrainingSet) -> None:
-        labels = train.labels.map(lambda array: array.astype(np.float64))
-        self.mean = labels.average(labels.mean)
-        self.spread = labels.average(labels.spread, RATERS_FOR_SPREAD)
-        variance = labels.average((labels.ratings - self.mean[:, None]) ** 2)
+        labels = train.labels
+        self.mean = labels.average(labels.mean.astype(np.float64))
+        self.spread = labels.average(labels.spread.astype(np.float64), RATERS_FOR_SPREAD)
+        # One rater at a time, because a large corpus's ratings would fill the memory in float64.
+        raters = zip(labels.ratings.T, labels.mask.T, strict=True)
+        squares = sum(((ratings.T - self.mean) * mask.T) ** 2 for ratings, mask in raters)
+        variance = labels.average(squares / labels.count.clip(min=1))
         self.deviation = np.maximum(np.sqrt(variance), labels.floored_spread.min(axis=0))
 
     def predict(self, speech: Speech) -> Prediction:

@@ -73,7 +73,11 @@ def _labels(traces: list[dict[str, list[plain_data.Trace]]], seconds: int) -> tu
             for target, raters in by_target.items()
         }
         recordings.append(Recording(name, name, "train", speech, on_grid))
-    labels = Partition.prepare(Corpus(recordings, per_clip=False), recordings, FLOOR, weighted=False).labels
+    partition = Partition.prepare(Corpus(recordings, per_clip=False), recordings, FLOOR, weighted=False)
+    labels = partition.labels
+    # Otherwise the next repeat would find them in the cache.
+    for array in partition.arrays:
+        array.path.unlink()
     return labels.mean, labels.spread
 
 

@@ -10,14 +10,14 @@ import torch
 
 from lubench import training
 from lubench.audio import FRAME_RATE, FRAME_SAMPLES
-from lubench.data import Recording
+from lubench.data import Corpus, Ratings, Recording
 from lubench.hardware import computing_with
 from lubench.labels import Labels
 from lubench.method import Example, Setup, TrainingSet
 from lubench.partitions import Partition
 from lubench.registry import Registry
 from lubench.speed import plain
-from lubench.speed.data import TARGETS, random_labels, voice
+from lubench.speed.data import FLOOR, TARGETS, random_labels, voice
 from lubench.speed.job import Job, Lap, clock, repeat
 
 #: An epoch ends with a read that waits for the GPU, and real epochs have many steps to share that wait.
@@ -77,6 +77,9 @@ def _predict(job: Job, lap: Lap) -> None:
     else:
         # Untrained weights take as long as trained ones, and keep training out of the peak memory.
         (method := _method("t-lu", job))._build()
-        recording, labels = Recording("", "", "test", speech, {}), random_labels(speech.frames, sizes.raters)
-        partition = Partition([recording], TARGETS, [speech.frames], labels)
+        ratings = random_labels(speech.frames, sizes.raters).ratings
+        rated = [
+            Recording("", "", "test", speech, {t: Ratings(ratings[:, i]) for i, t in enumerate(TARGETS)})
+        ]
+        partition = Partition.prepare(Corpus(rated, per_clip=False), rated, FLOOR, weighted=False)
         repeat(partial(training.predict, method, partition, MEDIAN_FRAMES), lap)
