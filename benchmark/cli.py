@@ -1,5 +1,6 @@
 """The `lubench` command. Each subcommand imports what it needs, so that `--help` answers at once."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -60,8 +61,12 @@ def run(
             raise UserError(f"--data {name} is given twice. For two such corpora, name each in a config.")
         corpora[name] = path or None
 
+    # Searching torch's and pandas' objects for garbage, as they load and at exit, would take half a second.
+    gc.disable()
     from lubench import api
 
+    gc.freeze()
+    gc.enable()
     api.run(
         config,
         out=out,

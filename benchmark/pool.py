@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -24,7 +25,7 @@ from lubench.watch import Watch
 def run_in_workers(runs: Sequence[Run], shipment: Shipment, devices: Sequence[str], watch: Watch) -> None:
     """One worker for each of `devices`. One that dies fails only its run, and none outlives this call."""
     waiting, packed = deque(range(len(runs))), pickle.dumps(shipment)
-    events: SimpleQueue[tuple[int, str, Any]] = SimpleQueue()
+    events: SimpleQueue[tuple[int, str, Any, float]] = SimpleQueue()
     workers = [_Worker(packed, device, shipment.threads) for device in devices]
 
     # Each worker is fed by a thread, so that it never waits while a finished run is scored and logged.
@@ -32,26 +33,26 @@ def run_in_workers(runs: Sequence[Run], shipment: Shipment, devices: Sequence[st
         try:
             while True:
                 index = waiting.popleft()
-                events.put((index, "progress", (0, 0)))
+                events.put((index, "progress", (0, 0), time.monotonic()))
                 for kind, content in worker.execute(index):
-                    events.put((index, kind, content))
+                    events.put((index, kind, content, time.monotonic()))
         except IndexError:
             worker.stop()
         except Exception as error:
-            events.put((0, "raised", error))
+            events.put((0, "raised", error, 0))
 
     try:
         for worker in workers:
             threading.Thread(target=feed, args=[worker], daemon=True).start()
         while watch.left:
-            index, kind, content = events.get()
+            index, kind, content, at = events.get()
             if kind == "raised":
                 raise content
             if kind == "progress":
-                watch.progress(runs[index], *content)
+                watch.progress(runs[index], content[0], content[1], at)
             else:
                 outcome = content if kind == "ended" else fail(runs[index], Store(shipment.root), content)
-                watch.end(runs[index], outcome)
+                watch.end(runs[index], outcome, at)
     finally:
         for worker in workers:
             worker.stop()

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import sys
+from functools import lru_cache
 from typing import Annotated, Any, ClassVar, get_origin, get_type_hints
 
 from lubench.errors import UserError, unknown
@@ -87,12 +88,14 @@ def _own_types(cls: type) -> dict[str, Any]:
     others = {"name", "feature", *_parts(cls)}
     hints: dict[str, Any] = {}
     for base in reversed(cls.__mro__):
-        annotations = {
-            name: hint
-            for name, hint in inspect.get_annotations(base).items()
-            if hasattr(cls, name) and name not in others and not name.startswith("_")
-        }
-        # Only these are resolved: the types of state may be imported for a type checker alone.
-        holder = type("Holder", (), {"__annotations__": annotations, "__module__": base.__module__})
-        hints |= get_type_hints(holder, include_extras=True)
+        names = (n for n in inspect.get_annotations(base) if hasattr(cls, n) and n not in others)
+        hints |= _resolve(base, tuple(name for name in names if not name.startswith("_")))
     return {name: hint for name, hint in hints.items() if get_origin(hint) is not ClassVar}
+
+
+@lru_cache(maxsize=256)
+def _resolve(cls: type, names: tuple[str, ...]) -> dict[str, Any]:
+    """Only these annotations are resolved: the types of state may be imported for a type checker alone."""
+    annotations = {name: inspect.get_annotations(cls)[name] for name in names}
+    holder = type("Holder", (), {"__annotations__": annotations, "__module__": cls.__module__})
+    return get_type_hints(holder, include_extras=True)

@@ -24,11 +24,12 @@ class Watch:
         self._marks: dict[str, list[tuple[float, float]]] = {}
         self._seconds: dict[tuple[str, str], list[float]] = defaultdict(list)
 
-    def progress(self, run: Run, epoch: int = 0, epochs: int = 0) -> None:
-        """`run` has started, or has finished an epoch."""
-        self._started.setdefault(run.folder, time.monotonic())
+    def progress(self, run: Run, epoch: int = 0, epochs: int = 0, at: float | None = None) -> None:
+        """`run` has started, or has finished an epoch: now, or `at` an earlier time."""
+        at = at or time.monotonic()
+        self._started.setdefault(run.folder, at)
         if epochs:
-            self._marks.setdefault(run.folder, [])[1:] = [(time.monotonic(), epoch / epochs)]
+            self._marks.setdefault(run.folder, [])[1:] = [(at, epoch / epochs)]
         self.show(f"{run}: epoch {epoch} of {epochs}" if epochs else str(run))
 
     def show(self, text: str) -> None:
@@ -37,14 +38,14 @@ class Watch:
         share = (done + sum(marks[-1][1] for marks in self._marks.values())) / self.total
         self.display.show(f"[{done}/{self.total}] {text}{self._remaining()}", share)
 
-    def end(self, run: Run, outcome: Outcome) -> None:
+    def end(self, run: Run, outcome: Outcome, at: float | None = None) -> None:
         """`run` is over."""
         del self.left[run.folder]
         self._marks.pop(run.folder, None)
         text = f"[{self.total - len(self.left)}/{self.total}] {run}: {outcome.status}"
         text += f" ({outcome.reason})" if outcome.reason else ""
         if run.folder in self._started:
-            seconds = time.monotonic() - self._started[run.folder]
+            seconds = (at or time.monotonic()) - self._started[run.folder]
             text += f" in {clock(seconds)}"
             if outcome.status == "finished":
                 self._seconds[run.kind].append(seconds)

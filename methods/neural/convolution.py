@@ -61,11 +61,12 @@ class _Fused(torch.autograd.Function):
         padded = functional.pad(weight, (0, 0, 0, 0, 0, -filters % 8))
         matrix = lower(_shifted(padded, block).T.contiguous())
         output = x.new_empty(len(x), (x.shape[1] - kernel + 1) // pool, filters)
-        winners = torch.empty(output.shape, dtype=torch.int8)
+        winners, unpooled = torch.empty(output.shape, dtype=torch.int8), matrix.new_empty(0)
         for place, values in _chunks(x, kernel, pool, _CACHE_ELEMENTS * block // (pool * max(matrix.shape))):
             windows = _windows(lower(values), kernel + block - 1, block).contiguous()
+            unpooled = torch.mm(windows, matrix, out=unpooled.resize_(len(windows), matrix.shape[1]))
             # As an image of height 1, time-major data is channels-last, for which pooling is vectorised.
-            image = (windows @ matrix).view(-1, 1, pool, len(padded)).permute(0, 3, 1, 2)
+            image = unpooled.view(-1, 1, pool, len(padded)).permute(0, 3, 1, 2)
             pooled, indices = functional.max_pool2d(image, (1, pool), return_indices=True)
             winners[place] = indices[:, :filters, 0, 0]
             part = torch.add(pooled[:, :filters, 0, 0], bias, out=output[place]).relu_()
