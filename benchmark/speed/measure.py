@@ -106,7 +106,7 @@ def _describe(name: str, sizes: Sizes) -> tuple[str, str]:
     step = f"a training step on {sizes.sequences} x {sizes.frames} frames"
     return {
         **dict.fromkeys(METHODS, (step, "stock torch layers")),
-        **dict.fromkeys(BAYESIAN, (f"{step}, with {PASSES} passes", draws)),
+        **dict.fromkeys(BAYESIAN, (f"{step}, with {PASSES} passes", f"{draws}, and their log densities")),
         "predict": (f"t-lu on {predicted:g} s of audio, with {PASSES} passes and the median filter", draws),
         "egemaps": (
             f"the functionals of {sizes.egemaps_seconds:g} s of audio",

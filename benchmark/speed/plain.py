@@ -1,7 +1,8 @@
 """The six networks written the plain way, straight from the paper, as the baselines for timing.
 
-They use stock torch layers in float32. The Bayesian head draws new weights for every pass and window. As in
-the authors' code, the log densities of each pass's last draw estimate the complexity term.
+They use stock torch layers in float32. The Bayesian head draws new weights for every pass and window. It
+stands in for the authors' code, and so computes every training draw's log density as that does, although
+only each pass's last draw enters the complexity term.
 """
 
 import math
@@ -44,21 +45,24 @@ class _BayesHead(nn.Module):
         self.activations = nn.ModuleList([*map(nn.PReLU, sizes[1:-1]), nn.Identity()])
 
     def forward(self, rows: Tensor) -> Output:
-        posteriors = [posterior() for posterior in self.posteriors]
         passes, complexity = [], rows.new_zeros(())
         for _ in range(PASSES):
-            outputs = []
-            for window in rows.split(WINDOW):
-                draws = [posterior.rsample() for posterior in posteriors]
-                outputs.append(self._layers(window, draws))
+            outputs, costs = zip(*map(self._window, rows.split(WINDOW)), strict=True)
             passes.append(torch.cat(outputs))
-            if self.training:
-                for posterior, draw in zip(posteriors, draws, strict=True):
-                    complexity += (posterior.log_prob(draw) + draw**2 / 2 + math.log(2 * math.pi) / 2).sum()
+            complexity += costs[-1]
         spread, mean = torch.std_mean(torch.stack(passes), 0)
         if not self.training:
-            mean = self._layers(rows, [posterior.mean for posterior in posteriors])
+            mean = self._layers(rows, [posterior().mean for posterior in self.posteriors])
         return mean, spread, complexity / PASSES / len(rows)
+
+    def _window(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """One draw's output, and its log density under the posterior minus that under the prior."""
+        posteriors = [posterior() for posterior in self.posteriors]
+        draws, cost = [posterior.rsample() for posterior in posteriors], rows.new_zeros(())
+        if self.training:
+            for posterior, draw in zip(posteriors, draws, strict=True):
+                cost += (posterior.log_prob(draw) + draw**2 / 2 + math.log(2 * math.pi) / 2).sum()
+        return self._layers(rows, draws), cost
 
     def _layers(self, x: Tensor, weights: list[Tensor]) -> Tensor:
         for weight, bias, activation in zip(weights[::2], weights[1::2], self.activations, strict=True):

@@ -15,6 +15,8 @@ from lubench.settings import Bounds, Count
 
 # Up to this many rows, drawing every layer's pre-activations costs less than drawing its weights.
 _FEW_ROWS = 64
+# On a CPU, passes go in groups with about this many activations, which stay in the cache.
+_GROUP_ELEMENTS = 1 << 22
 
 
 class BayesHead(Head):
@@ -79,12 +81,12 @@ class BayesMlp(Reducible):
     def sample(self, x: Tensor) -> Tensor:
         """[rows, inputs] -> [passes, rows, outputs]."""
         first, *later = [(layer.mu, functional.softplus(layer.rho)) for layer in self.layers]
-        steps = list(zip(self.slopes, later, strict=True))
         if self.window is not None:
-            windows = x.split(self.window)
-            return torch.cat(
-                [self._finish(affine(part, self._draw(*first)), steps) for part in windows], dim=1
-            )
+            windows = [
+                self._finish(affine(part, self._draw(*first)), [self._draw(*each) for each in later])
+                for part in x.split(self.window)
+            ]
+            return torch.cat(windows, dim=1)
 
         # Given its input, a layer's pre-activations are independent Gaussians. The first layer's input is
         # the same in all passes, so their moments are computed once.
@@ -92,21 +94,26 @@ class BayesMlp(Reducible):
         rows, width = mean.shape
         if rows <= _FEW_ROWS:
             x = self._draw(mean, deviation)
-            for slopes, posterior in steps:
+            for slopes, posterior in zip(self.slopes, later, strict=True):
                 x = self._draw(*_moments(prelu(x, slopes), *posterior))
             return x
 
         # Pass p reads the noise from row p on. Each row's passes are still independent, and so are each
         # pass's rows, for a thirtieth of the random numbers.
         noise = self.lower(mean.new_empty(rows + self.passes - 1, width).normal_()).unfold(0, rows, 1).mT
-        # This layer has nearly all of the head's arithmetic, and is the only one that is worth reducing.
-        x = next_layer(self.slopes[0], self._draw(*later[0]), mean, deviation, noise, self.lower)
-        return self._finish(x, steps[1:])
+        size = max(_GROUP_ELEMENTS // mean.numel(), 1) if mean.device.type == "cpu" else self.passes
+        draws = [self._draw(*posterior).split(size) for posterior in later]
+        groups = []
+        for own, weights, *rest in zip(noise.split(size), *draws, strict=True):
+            # This layer has nearly all of the head's arithmetic, and is the only one that is worth reducing.
+            x = next_layer(self.slopes[0], weights, mean, deviation, own, self.lower)
+            groups.append(self._finish(x, rest))
+        return torch.cat(groups)
 
-    def _finish(self, x: Tensor, steps: Sequence[tuple[Tensor, tuple[Tensor, Tensor]]]) -> Tensor:
-        """Take pre-activations [passes, rows, width] through `steps`, with new weights for each pass."""
-        for slopes, posterior in steps:
-            x = next_layer(slopes, self._draw(*posterior), x)
+    def _finish(self, x: Tensor, draws: Sequence[Tensor]) -> Tensor:
+        """Take pre-activations [passes, rows, width] through the last layers, whose weights are `draws`."""
+        for slopes, weights in zip(list(self.slopes)[-len(draws) :], draws, strict=True):
+            x = next_layer(slopes, weights, x)
         return x
 
     def _draw(self, mean: Tensor, deviation: Tensor) -> Tensor:

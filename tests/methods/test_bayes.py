@@ -32,7 +32,8 @@ def plain_pass(head, x, noise=1.0):
 
 @pytest.mark.parametrize(("sampler", "rows"), [("fast", 4), ("fast", 100), ("fast", 2800), ("windows", 100)])
 @torch.no_grad()
-def test_each_frames_output_is_distributed_as_in_a_plain_weight_sampling_loop(sampler, rows):
+def test_each_frames_output_is_distributed_as_in_a_plain_weight_sampling_loop(monkeypatch, sampler, rows):
+    monkeypatch.setattr("lubench.methods.neural.bayes._GROUP_ELEMENTS", 500_000)
     head, x = build(sampler=sampler), torch.randn(rows, 16)
     chosen = [0, 1, rows - 1]
     np.random.seed(0)
