@@ -1,6 +1,7 @@
 """How many runs go at once, on which devices, with how many threads and in which precision."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from lubench.config import Slurm
 from lubench.errors import UserError
@@ -14,6 +15,8 @@ _HOST_BYTES, _CARD_BYTES = 2 * 10**9, 6 * 10**9
 #: A step of these networks is too small to fill a card.
 _RUNS_PER_CARD = 4
 _SLURM_JOBS = 256
+#: None is "auto" unless the plan has methods of the caller's own.
+Jobs = int | Literal["auto"] | None
 
 
 @dataclass(frozen=True)
@@ -34,9 +37,15 @@ class Allocation:
         )
 
 
-def allocate(experiment: Experiment, device: str, jobs: int | None, slurm: bool) -> Allocation:
+def allocate(experiment: Experiment, device: str, jobs: Jobs, slurm: bool) -> Allocation:
     """Nothing here depends on which runs are finished or on the load, so a repeated command gets the same."""
     config = experiment.config
+    if jobs is None and not slurm:
+        # A user's method may read anything that the calling program has set, and a worker would not see it.
+        homes = (choice.cls.__module__ for choice in experiment.methods.values())
+        jobs = None if all(home.startswith("lubench.") for home in homes) else 1
+    elif jobs == "auto":
+        jobs = None
     if jobs is not None and (type(jobs) is not int or jobs < 1):
         raise UserError(f"--jobs {jobs}: give a whole number, at least 1")
     trained = sum(not choice.cls.anchor for choice in experiment.methods.values())
@@ -46,13 +55,12 @@ def allocate(experiment: Experiment, device: str, jobs: int | None, slurm: bool)
         if device not in ("auto", devices[0].partition(":")[0]):
             raise UserError(f"--device {device}: with --slurm, choose the device by `slurm.gpus`")
         jobs, threads = jobs or _SLURM_JOBS, config.threads or 1
-        # The cluster's cards cannot be seen from here.
-        native = not config.slurm.gpus and has_bfloat16("cpu")
     else:
         devices = choose_devices(device)
-        jobs = jobs or (1 if experiment.live else min(_suited(devices, config.threads or 1), runs))
+        jobs = jobs or min(_suited(devices, config.threads or 1), runs)
         threads = config.threads or max(cores() // min(jobs, runs), 1)
-        native = all(map(has_bfloat16, devices))
+    # The scores of bfloat16 on a GPU have not been compared with those of float32.
+    native = devices == ["cpu"] and has_bfloat16("cpu")
     automatic = config.precision == "auto"
     precision = ("bfloat16" if native else "float32") if automatic else config.precision
     slots = [devices[slot % len(devices)] for slot in range(min(jobs, len(experiment)))]

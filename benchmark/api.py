@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from lubench.allocation import allocate
+from lubench.allocation import Jobs, allocate
 from lubench.errors import UserError
 from lubench.experiment import resolve
 from lubench.forecast import forecast
@@ -28,7 +28,7 @@ def run(
     settings: Mapping[str, Any] | None = None,
     plugins: Sequence[str | Path | type] = (),
     device: str = "auto",
-    jobs: int | None = None,
+    jobs: Jobs = None,
     slurm: bool = False,
     dry_run: bool = False,
     quiet: bool = False,

@@ -1,6 +1,5 @@
 """Audio as methods get it: 16 kHz mono, cached by content, and with no file name."""
 
-import hashlib
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ import numpy as np
 
 from lubench.cache import CachedArray, write_by_content
 from lubench.errors import UserError
-from lubench.files import digest
+from lubench.files import digest, file_key
 from lubench.fingerprint import fingerprint
 
 SAMPLE_RATE = 16_000
@@ -47,9 +46,7 @@ class Speech:
             with Path(path).open("rb") as file:
                 if file.read(23) == b"version https://git-lfs":
                     raise UserError("this is a Git LFS pointer, not audio. Run `git lfs pull` in the clone")
-                file.seek(0)
-                content = hashlib.file_digest(file, "sha256").hexdigest()
-            note = CachedArray(f"files/{digest(content, _DECODER)}", SPEECH_DTYPE, (1,))
+            note = CachedArray(f"files/{digest(file_key(Path(path)), _DECODER)}", SPEECH_DTYPE, (1,))
             if note.is_ready() and (speech := cls(*np.fromfile(note.path, note.dtype).item())).is_ready():
                 return speech
             speech = _decode(path)

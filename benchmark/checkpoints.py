@@ -1,5 +1,6 @@
 """Keeping an unfinished fit in its run's folder, so that it can go on exactly where it stopped."""
 
+import logging
 import time
 from dataclasses import dataclass, field
 
@@ -22,6 +23,7 @@ class Journal:
     store: Store
     folder: str
     device: str = "cpu"
+    threads: int = 1
     curves: list[dict[str, float]] = field(default_factory=list)
     started: float = field(default_factory=time.perf_counter)
     loops: int = 0
@@ -57,6 +59,11 @@ class _Stored(Checkpoint):
         if not self.journal.store.has(self.name):
             return None
         state, about = self.journal.store.read_arrays(self.name)
+        if about["threads"] != self.journal.threads:
+            logging.getLogger("lubench").warning(
+                f"Warning: {self.journal.folder} began with {about['threads']} threads and goes on with "
+                f"{self.journal.threads}, so it rounds differently from an undisturbed run."
+            )
         randomness.restore(about["randomness"], self.journal.device)
         self.journal.curves[:] = about["curves"]
         self.journal.started = time.perf_counter() - about["seconds"]
@@ -69,6 +76,8 @@ class _Stored(Checkpoint):
     def save(self, state: dict[str, np.ndarray]) -> None:
         journal, start = self.journal, time.perf_counter()
         about = {"randomness": randomness.state(journal.device), "curves": journal.curves}
-        journal.store.write_arrays(self.name, state, **about, seconds=journal.seconds)
+        journal.store.write_arrays(
+            self.name, state, **about, seconds=journal.seconds, threads=journal.threads
+        )
         self.saved = time.perf_counter()
         self.cost = self.saved - start

@@ -76,7 +76,7 @@ def run(
         settings=overrides,
         plugins=plugins or [],
         device=device,
-        jobs=jobs,
+        jobs="auto" if jobs is None else jobs,
         slurm=slurm,
         dry_run=dry_run,
     )

@@ -6,7 +6,7 @@ from lubench.prepared import PreparedCorpus
 from lubench.record import Record, Section
 
 
-def describe(experiment: Experiment, corpora: list[PreparedCorpus], precision: str) -> Record:
+def describe(experiment: Experiment, corpora: list[PreparedCorpus], precisions: dict[str, str]) -> Record:
     """The experiment's record, as yet without entries."""
     return Record(
         experiment.name,
@@ -14,7 +14,7 @@ def describe(experiment: Experiment, corpora: list[PreparedCorpus], precision: s
         experiment.config.seeds,
         {label: _changed(choice) for label, choice in experiment.methods.items()},
         [label for label, choice in experiment.methods.items() if choice.cls.anchor],
-        [_section(corpus, name, experiment, precision) for corpus in corpora for name in corpus.reported],
+        [_section(corpus, name, experiment, precisions) for corpus in corpora for name in corpus.reported],
         entries=[],
     )
 
@@ -26,7 +26,9 @@ def _changed(choice: Choice) -> dict[str, object]:
     }
 
 
-def _section(corpus: PreparedCorpus, partition: str, experiment: Experiment, precision: str) -> Section:
+def _section(
+    corpus: PreparedCorpus, partition: str, experiment: Experiment, precisions: dict[str, str]
+) -> Section:
     part, notes = corpus.reported[partition], corpus.notes(partition)
     if changed := _changed(experiment.corpora[corpus.name]):
         notes.append(
@@ -36,8 +38,8 @@ def _section(corpus: PreparedCorpus, partition: str, experiment: Experiment, pre
         notes.append(
             f"Every method's predictions pass a {experiment.config.median_filter:g} s median filter."
         )
-    if precision != "float32":
-        notes.append(f"Training takes its largest matrix products in {precision}.")
+    if reduced := [label for label, precision in precisions.items() if precision != "float32"]:
+        notes.append(f"Trained with their largest matrix products in bfloat16: {', '.join(reduced)}.")
     best: dict[str, dict[str, float]] = {}
     if corpus.adapter.mean == "plain":
         for (target, metric), value in best_scores(part).items():

@@ -33,6 +33,11 @@ def is_finished(run: Run, store: Store) -> bool:
     return all(map(store.has, [run.record, *map(run.predictions, run.corpus.reported)]))
 
 
+def is_trained(run: Run, store: Store) -> bool:
+    """Whether the run can predict without a new fit."""
+    return store.has(run.record) and store.has(run.weights)
+
+
 def execute(run: Run, store: Store, threads: int, progress: Progress) -> Outcome:
     """Do what is missing of a run. An error is stored and returned. Only a full disk is raised."""
     try:
@@ -40,11 +45,11 @@ def execute(run: Run, store: Store, threads: int, progress: Progress) -> Outcome
         store.remove(run.failure)
         with computing_with(threads, run.setup.device):
             method = _restore(run, store) or _train(run, store, threads, progress)
-            Journal(store, run.folder).discard()
             for name, partition in run.corpus.reported.items():
                 if not store.has(run.predictions(name)):
                     prediction = training.predict(method, partition, run.median_frames)
                     store.write_arrays(run.predictions(name), prediction.arrays(), rows=partition.rows)
+        Journal(store, run.folder).discard()
     except Declined as error:
         return Outcome("declined", str(error))
     except DiskFull:
@@ -68,7 +73,7 @@ def check_raters(method: Method, train: Partition) -> None:
 
 
 def _restore(run: Run, store: Store) -> Method | None:
-    if not (store.has(run.record) and store.has(run.weights)):
+    if not is_trained(run, store):
         return None
     method = run.method()
     method.restore(store.read_arrays(run.weights)[0])
@@ -78,7 +83,7 @@ def _restore(run: Run, store: Store) -> Method | None:
 def _train(run: Run, store: Store, threads: int, progress: Progress) -> Method:
     method, settings = run.method(), run.method().settings()
     check_raters(method, run.corpus.train)
-    journal = Journal(store, run.folder, run.setup.device)
+    journal = Journal(store, run.folder, run.setup.device, threads)
     training.fit(method, run.corpus.train, run.corpus.monitor, journal, progress)
     seconds = journal.seconds
 

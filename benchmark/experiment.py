@@ -59,8 +59,7 @@ class Experiment:
     methods: dict[str, Choice]
     corpora: dict[str, Choice]
     problems: list[str]
-    #: Whether some methods were given as objects, and so may rely on the state of this process.
-    live: bool
+    plugins: list[Path]
 
     def __len__(self) -> int:
         return len(self.methods) * len(self.corpora) * self.config.seeds
@@ -124,9 +123,7 @@ def resolve(
             raise UserError(f"{place}: {unknown('method or corpus', label, named)}")
     for label, choice in (*chosen.items(), *corpora.items()):
         choice.validate(f"{label} ({choice.cls.__name__})")
-    objects = {each for each in (*methods, *plugins) if isinstance(each, type)}
-    live = any(choice.cls in objects for choice in chosen.values())
-    return Experiment(file.stem, config, chosen, corpora, registry.problems, live)
+    return Experiment(file.stem, config, chosen, corpora, registry.problems, registry.files)
 
 
 def _method(registry: Registry, label: str, entry: dict[str, Any], place: str) -> Choice:

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import re
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -32,10 +33,23 @@ def digest(*items: Any) -> str:
 
 
 def _hash_object(value: Any) -> str:
+    # A tensor's pickle holds its address, which differs from process to process.
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor):
+        wide = value.detach().cpu().to_dense().to(torch.complex128 if value.is_complex() else torch.float64)
+        return digest(str(value.dtype), wide.numpy())
+    if torch and isinstance(value, torch.nn.Module):
+        return digest(type(value).__qualname__, {k: v for k, v in vars(value).items() if "hook" not in k})
     # Not the object's text, which may be abbreviated.
     import joblib
 
     return str(joblib.hash(value))
+
+
+def file_key(path: Path) -> str:
+    """A hash of a file's bytes."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def read_text(path: Path) -> str:

@@ -32,10 +32,21 @@ def fingerprint(*objects: Any, harness: bool = True) -> str:
     return digest(_hash(code), lubench._IMPORTED_AT) if any(map(_is_edited, code)) else _hash(code)
 
 
-def source_hash(*objects: Any) -> str | None:
+def source_hash(*objects: Any, harness: bool = True) -> str | None:
     """Hash the source alone, so that processes with equal code agree. None for code that has no file."""
-    code = reach(objects, True, _source)
+    code = reach(objects, harness, _source)
     return None if code is None else _hash(code)
+
+
+def files_reached(cls: type) -> dict[str, str]:
+    """The `code_hash` of each file that `cls` reaches, but for the script that is running."""
+    modules = [module for module in reach([cls], True, _source) or {} if module.__name__ != "__main__"]
+    return {str(module.__file__): _whole(_source(module)) for module in modules}
+
+
+def code_hash(file: str) -> str:
+    """Hash all the statements in a file."""
+    return _whole(parse(Path(file).read_bytes()))
 
 
 def live_values(cls: type) -> str:
@@ -101,12 +112,13 @@ def _is_edited(module: ModuleType) -> bool:
     file = Path(str(module.__file__))
     if source := _remembered(module):
         with suppress(OSError, SyntaxError):
-            loaded, stored = (
-                [s.text for s in parse(each).statements] for each in (source, file.read_bytes())
-            )
-            return loaded != stored
+            return _whole(parse(source)) != code_hash(str(file))
         return True
     return lubench._IMPORTED_AT < file.stat().st_mtime <= time.time()
+
+
+def _whole(source: Source) -> str:
+    return digest([statement.text for statement in source.statements])
 
 
 def _hash(code: dict[ModuleType, list[str]]) -> str:

@@ -13,7 +13,7 @@ from lubench import randomness
 from lubench.audio import FRAME_RATE, FRAME_SAMPLES, Speech
 from lubench.checkpoints import Journal
 from lubench.errors import Declined, explain
-from lubench.execution import check_raters, is_finished
+from lubench.execution import check_raters, is_finished, is_trained
 from lubench.features import Feature
 from lubench.hardware import computing_with
 from lubench.method import Example, TrainingSet
@@ -38,9 +38,12 @@ def forecast(plan: Plan, store: Store, display: Display) -> pd.DataFrame:
     for kind, run in {run.kind: run for run in plan.runs if run.folder in pending}.items():
         display.say(f"Timing {run.label} on a sample of {run.corpus.name}")
         try:
-            costs[kind] = _costs(run, plan, store)
+            check_raters(run.method(), run.corpus.train)
         except Declined:
             declined.add(kind)
+            continue
+        try:
+            costs[kind] = _costs(run, plan, store)
         except Exception as error:
             display.say(f"Warning: the trial failed: {explain(error)}")
 
@@ -59,7 +62,7 @@ def forecast(plan: Plan, store: Store, display: Display) -> pd.DataFrame:
 def _status(run: Run, store: Store, fit: float, predict: float) -> tuple[str, float]:
     if is_finished(run, store):
         return "finished", 0
-    if store.has(run.record) and store.has(run.weights):
+    if is_trained(run, store):
         return "trained", predict
     saved = Journal(store, run.folder).saved_seconds()
     status = "failed" if store.has(run.failure) else "interrupted" if saved else "new"
@@ -99,7 +102,6 @@ def _costs(run: Run, plan: Plan, store: Store) -> tuple[float, float]:
     if plan.allocation.slurm:
         run = run.on("cpu", "float32")
     method, corpus = run.method(), run.corpus
-    check_raters(method, corpus.train)
     examples = _sample(corpus.train, run.setup.per_clip)
     for example in examples if method.feature else []:
         method.feature.prepare(example.speech)  # type: ignore[union-attr]

@@ -34,15 +34,18 @@ def has_bfloat16(device: str) -> bool:
 
 
 def memory(device: str) -> int:
-    """A card's bytes, or the machine's, or its container's if that has fewer."""
+    """A card's bytes, or the machine's, or its container's or job's if that has fewer."""
     if device != "cpu":
         return int(torch.cuda.get_device_properties(device).total_memory)
     import psutil
 
-    total = int(psutil.virtual_memory().total)
-    with suppress(OSError, ValueError):
-        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return total
+    limits = [int(psutil.virtual_memory().total)]
+    with suppress(OSError):
+        group = Path(Path("/proc/self/cgroup").read_text().rpartition(":/")[2].strip())
+        for folder in (group, *group.parents):
+            with suppress(OSError, ValueError):
+                limits.append(int(Path("/sys/fs/cgroup", folder, "memory.max").read_text()))
+    return min(limits)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -65,12 +65,13 @@ class TrainingSet:
 
     A method with epochs calls `end_epoch(epoch, epochs, loss=...)` after each, for the progress bar and the
     curves. The harness may then call `predict` on held-out audio; the method learns nothing from that.
-    `checkpoint()` gives each training loop its own `Checkpoint`.
+    `checkpoint()` gives each training loop its own `Checkpoint`. A set that is made from this one keeps none,
+    since whatever made it may hold state that a resumed run would lack.
     """
 
     examples: list[Example]
     end_epoch: Callable[..., None] = lambda epoch, epochs, **values: None
-    checkpoint: Callable[[], Checkpoint] = Checkpoint
+    checkpoint: Callable[[], Checkpoint] = field(default=Checkpoint, init=False)
 
     @cached_property
     def labels(self) -> Labels:
@@ -90,6 +91,8 @@ class Method(Configurable, ABC):
     anchor: ClassVar[bool] = False
     #: A corpus is declined if some target has no training row with this many raters.
     min_raters: ClassVar[int] = 1
+    #: Whether it heeds `setup.precision`. Otherwise that is always "float32", and changing it reruns nothing.
+    reducible: ClassVar[bool] = False
     #: What `inputs` returns. The harness extracts it ahead of training, on all cores.
     feature: Feature | None = None
     #: Set by the harness before `fit` or `restore`.

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
 from typing import Any
 
-from lubench import randomness, training
 from lubench.allocation import Allocation
 from lubench.audio import FRAME_RATE, Speech
 from lubench.description import describe
 from lubench.experiment import Choice, Experiment
 from lubench.features import Feature
 from lubench.files import digest, slug
-from lubench.fingerprint import fingerprint, live_values
+from lubench.identity import Identity
 from lubench.method import Method, Setup
 from lubench.partitions import Partition
 from lubench.prepared import PreparedCorpus
@@ -49,6 +50,7 @@ class Run:
 
     label: str
     choice: Choice
+    identity: Identity
     corpus: RunCorpus
     setup: Setup
     median_frames: int
@@ -61,6 +63,9 @@ class Run:
         """A new, unfitted method."""
         method: Method = self.choice.build()
         method.setup = self.setup
+        if method.feature:
+            # As planned, whichever process this is and whatever has been edited since.
+            vars(method.feature)["key"] = self.identity.feature
         return method
 
     def on(self, device: str, precision: str | None = None) -> "Run":
@@ -102,24 +107,28 @@ class Run:
 
 @dataclass(frozen=True)
 class Plan:
-    """The runs, where they go, and what the tables say of them. `live` is the experiment's."""
+    """The runs, where they go, what the tables say of them, and the plugin files that they need."""
 
     runs: list[Run]
     allocation: Allocation
     record: Record
-    live: bool
+    plugins: list[Path]
 
 
 def make_plan(experiment: Experiment, allocation: Allocation, display: Display) -> Plan:
     """Load the corpora. Seeds vary slowest, so that an interrupted plan has results for every method."""
     for problem in experiment.problems:
         display.say(f"Warning: {problem}")
-    keys = {label: _method_key(choice) for label, choice in experiment.methods.items()}
+    identities = {label: Identity.of(choice) for label, choice in experiment.methods.items()}
+    precisions = {
+        label: allocation.precision if choice.build().reducible else "float32"
+        for label, choice in experiment.methods.items()
+    }
     corpora = []
     for name, choice in experiment.corpora.items():
         display.say(f"Loading {name}")
         corpora.append(PreparedCorpus.load(name, choice.build(), choice.path, list(experiment.config.report)))
-    record = describe(experiment, corpora, allocation.precision)
+    record = describe(experiment, corpora, precisions)
     for note in dict.fromkeys(note for section in record.sections for note in section.notes):
         display.say(f"  {note}")
 
@@ -129,14 +138,13 @@ def make_plan(experiment: Experiment, allocation: Allocation, display: Display) 
         # An odd number of frames, so that the window is centred.
         median_frames = 1 if per_clip else round(experiment.config.median_filter * FRAME_RATE) // 2 * 2 + 1
         data = corpus.train.key, corpus.monitor and corpus.monitor.key
-        for seed in range(experiment.config.seeds):
-            setup = Setup(
-                corpus.train.targets, per_clip, prepared.scale, prepared.floor, seed, "", allocation.precision
-            )
-            for label, choice in experiment.methods.items():
-                key = digest(FORMAT, keys[label], data, vars(setup))
-                runs.append(Run(label, choice, corpus, setup, median_frames, key).on(allocation.devices[0]))
-    return Plan(sorted(runs, key=lambda run: run.setup.seed), allocation, record, experiment.live)
+        common = Setup(corpus.train.targets, per_clip, prepared.scale, prepared.floor, device="")
+        for seed, (label, choice) in product(range(experiment.config.seeds), experiment.methods.items()):
+            setup = replace(common, seed=seed, precision=precisions[label])
+            key = digest(FORMAT, identities[label].key, data, vars(setup))
+            run = Run(label, choice, identities[label], corpus, setup, median_frames, key)
+            runs.append(run.on(allocation.devices[0]))
+    return Plan(sorted(runs, key=lambda run: run.setup.seed), allocation, record, experiment.plugins)
 
 
 def missing_features(runs: Sequence[Run]) -> Iterator[tuple[Run, Feature, list[Speech]]]:
@@ -151,12 +159,3 @@ def missing_features(runs: Sequence[Run]) -> Iterator[tuple[Run, Feature, list[S
         speeches = dict.fromkeys(recording.speech for part in parts for recording in part.recordings)
         if missing := [speech for speech in speeches if not feature.is_ready(speech)]:
             yield run, feature, missing
-
-
-def _method_key(choice: Choice) -> str:
-    method: Method = choice.build()
-    # The data enter the key by content, so the code that prepares them need not.
-    harness = fingerprint(training, randomness, harness=False)
-    source = fingerprint(choice.cls), harness, live_values(choice.cls)
-    feature = method.feature and method.feature.key
-    return digest(choice.cls.__qualname__, choice.cls.name, method.settings(), feature, source)

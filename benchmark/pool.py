@@ -13,17 +13,19 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
-import psutil
-
 from lubench.execution import fail
 from lubench.plan import Run
 from lubench.shipment import Shipment
 from lubench.store import Store
 from lubench.watch import Watch
+from lubench.worker import kill_children
 
 
 def run_in_workers(runs: Sequence[Run], shipment: Shipment, devices: Sequence[str], watch: Watch) -> None:
-    """One worker for each of `devices`. One that dies fails only its run, and none outlives this call."""
+    """One worker for each of `devices`. One that dies fails only its run, and none outlives this call.
+
+    Runs that a worker cannot train as planned stay in `watch.left`.
+    """
     waiting, packed = deque(range(len(runs))), pickle.dumps(shipment)
     events: SimpleQueue[tuple[int, str, Any, float]] = SimpleQueue()
     workers = [_Worker(packed, device, shipment.threads) for device in devices]
@@ -44,12 +46,15 @@ def run_in_workers(runs: Sequence[Run], shipment: Shipment, devices: Sequence[st
     try:
         for worker in workers:
             threading.Thread(target=feed, args=[worker], daemon=True).start()
-        while watch.left:
+        refused = 0
+        while len(watch.left) > refused:
             index, kind, content, at = events.get()
             if kind == "raised":
                 raise content
             if kind == "progress":
                 watch.progress(runs[index], content[0], content[1], at)
+            elif content is None:
+                refused += 1
             else:
                 outcome = content if kind == "ended" else fail(runs[index], Store(shipment.root), content)
                 watch.end(runs[index], outcome, at)
@@ -89,7 +94,8 @@ class _Worker:
                 yield message
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
             message = "broken", _explain(process.wait())
-        if message[0] != "ended":
+        # A failure may leave the process unfit for more, as an error on a GPU does.
+        if message[0] != "ended" or (message[1] and message[1].status == "failed"):
             self._kill()
         yield message
 
@@ -100,10 +106,7 @@ class _Worker:
     def _kill(self) -> None:
         with self.lock:
             if process := self.process:
-                # A method may have started processes of its own.
-                with suppress(psutil.Error):
-                    for child in psutil.Process(process.pid).children(recursive=True):
-                        child.kill()
+                kill_children(process.pid)
                 process.kill()
                 with suppress(OSError), process:  # waits, and closes the pipes
                     self.process = None

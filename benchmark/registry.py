@@ -18,7 +18,6 @@ from lubench.files import digest
 from lubench.method import Method
 
 ENTRY_POINTS = "lubench.plugins"
-_PLUGIN = "lubench_plugin_"
 
 
 class Registry:
@@ -32,6 +31,7 @@ class Registry:
         self.methods: dict[str, type[Method]] = {}
         self.corpora: dict[str, type[Adapter]] = {}
         self.problems: list[str] = []
+        self.files: list[Path] = []
         importlib.invalidate_caches()
         loaders: dict[str, Callable[[], Any]] = {
             found.name: partial(importlib.import_module, found.name)
@@ -71,6 +71,7 @@ class Registry:
     def add_file(self, path: Path) -> list[type]:
         """Run a plugin file, and register what it defines."""
         module = load_plugin(path)
+        self.files.append(path.absolute())
         try:
             found = self.add(module)
         except Exception as error:
@@ -99,7 +100,7 @@ def load_plugin(path: Path) -> ModuleType:
     path = path.absolute()
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
-    spec = importlib.util.spec_from_file_location(_PLUGIN + digest(str(path)), path)
+    spec = importlib.util.spec_from_file_location(f"lubench_plugin_{digest(str(path))}", path)
     assert spec is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     try:
@@ -108,11 +109,6 @@ def load_plugin(path: Path) -> ModuleType:
     except Exception as error:
         raise UserError(f"{place_of(error, str(path))}: {explain(error)}") from error
     return module
-
-
-def plugin_file(cls: type) -> Path | None:
-    """The plugin file that defines `cls`, if one does."""
-    return Path(inspect.getfile(cls)) if cls.__module__.startswith(_PLUGIN) else None
 
 
 def load_registry(

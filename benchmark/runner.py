@@ -32,6 +32,7 @@ def run_plan(plan: Plan, out: Path, display: Display) -> Results:
             raise UserError(f"{out}: Slurm jobs are using this folder. Add --slurm to rejoin them.")
         tracker = Tracker(store, plan.record.name, display.say)
         by_run = _run_all(plan, store, tracker, display)
+        slurm.tidy(store)
         entries = [entry for own in by_run.values() for entry in own]
         replace(plan.record, entries=entries).write(store)
         terminal = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
@@ -111,17 +112,15 @@ def _run_all(plan: Plan, store: Store, tracker: Tracker, display: Display) -> di
 
 def _dispatch(runs: list[Run], plan: Plan, store: Store, watch: Watch) -> None:
     allocation = plan.allocation
-    devices = allocation.devices[: len(runs)]
-    if not allocation.slurm and len(devices) == 1:
-        for run in runs:
-            watch.progress(run)
-            watch.end(run, execute(run, store, allocation.threads, partial(watch.progress, run)))
-        return
-    shipment = Shipment.pack(runs, store, allocation.threads, plan.live)
     if allocation.slurm:
-        slurm.run_on_slurm(runs, shipment, allocation, watch)
-    else:
-        run_in_workers(runs, shipment, devices, watch)
+        slurm.run_on_slurm(runs, Shipment.pack(runs, plan, store), allocation, watch)
+    elif len(allocation.devices) > 1:
+        run_in_workers(runs, Shipment.pack(runs, plan, store), allocation.devices[: len(runs)], watch)
+        if watch.left:
+            watch.display.say("The rest run one at a time: workers find their code or variables changed.")
+    for run in list(watch.left.values()):
+        watch.progress(run)
+        watch.end(run, execute(run, store, allocation.threads, partial(watch.progress, run)))
 
 
 def _extract_features(runs: list[Run], display: Display) -> None:

@@ -7,40 +7,32 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lubench.errors import UserError, explain
-from lubench.execution import Outcome, execute, fail
-from lubench.fingerprint import live_values, source_hash
-from lubench.plan import Run
-from lubench.registry import load_plugin, plugin_file
+from lubench.execution import Outcome, execute
+from lubench.plan import Plan, Run
+from lubench.registry import load_plugin
 from lubench.store import Store
 from lubench.training import Progress
 
 
 @dataclass(frozen=True)
 class Shipment:
-    """Pickled runs, and what it takes to unpickle them. `code` identifies each run's method, if it can."""
+    """Pickled runs, and what it takes to unpickle them."""
 
     runs: bytes
     search_path: list[str]
     plugins: list[Path]
-    code: list[object]
-    live: bool
     root: Path
     threads: int
 
     @classmethod
-    def pack(cls, runs: Sequence[Run], store: Store, threads: int, live: bool) -> "Shipment":
-        """`live` says that some classes were given as objects, whose variables the caller may have set."""
+    def pack(cls, runs: Sequence[Run], plan: Plan, store: Store) -> "Shipment":
         import cloudpickle
 
-        classes = dict.fromkeys(run.choice.cls for run in runs)
         try:
             packed = cloudpickle.dumps(list(runs))
         except Exception as error:
             raise UserError(f"a method cannot be sent to another process ({explain(error)})") from error
-        code = {each: _identify(each, live) for each in classes}
-        plugins = list(dict.fromkeys(filter(None, map(plugin_file, classes))))
-        own = [code[run.choice.cls] for run in runs]
-        return cls(packed, list(sys.path), plugins, own, live, store.root.absolute(), threads)
+        return cls(packed, list(sys.path), plan.plugins, store.root.absolute(), plan.allocation.threads)
 
 
 class Receiver:
@@ -48,24 +40,18 @@ class Receiver:
 
     def __init__(self, shipment: Shipment) -> None:
         sys.path[:] = shipment.search_path
+        # A script's classes arrive as members of `__main__`, whose file here does not vouch for them.
+        vars(sys.modules["__main__"]).pop("__file__", None)
         for path in shipment.plugins:
             load_plugin(path)
         self.shipment = shipment
         self.runs: list[Run] = pickle.loads(shipment.runs)
-        classes = {run.choice.cls for run, code in zip(self.runs, shipment.code, strict=True) if code}
-        self.code = {each: _identify(each, shipment.live) for each in classes}
+        methods = {run.label: run for run in self.runs}
+        self.as_planned = {label: run.identity.holds(run.choice) for label, run in methods.items()}
 
-    def execute(self, index: int, device: str, progress: Progress) -> Outcome:
-        """Carry out one of the runs."""
-        run, store = self.runs[index].on(device), Store(self.shipment.root)
-        if self.shipment.code[index] not in (None, self.code.get(run.choice.cls)):
-            cause = "its code, or a variable that it reads, is not what the plan was made from"
-            return fail(run, store, f"{cause}. Repeat the command, or use --jobs 1.")
-        return execute(run, store, self.shipment.threads, progress)
-
-
-def _identify(cls: type, live: bool) -> object:
-    """None for a class that no other process can import: its code travels in the pickle."""
-    if cls.__module__ == "__main__" or "<locals>" in cls.__qualname__:
-        return None
-    return source_hash(cls), live and not plugin_file(cls) and live_values(cls)
+    def execute(self, index: int, device: str, progress: Progress) -> Outcome | None:
+        """Carry out one of the runs. None if its code or variables here are not what was planned."""
+        run = self.runs[index].on(device)
+        if not self.as_planned[run.label]:
+            return None
+        return execute(run, Store(self.shipment.root), self.shipment.threads, progress)

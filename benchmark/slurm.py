@@ -4,25 +4,22 @@ import importlib.util
 import os
 import pickle
 import shutil
-import signal
 import subprocess
 import time
 import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from lubench.allocation import Allocation
-from lubench.errors import UserError, explain
+from lubench.errors import UserError
 from lubench.execution import Outcome, fail, is_finished
 from lubench.files import digest, write_atomically
-from lubench.hardware import has_bfloat16
 from lubench.plan import Run
 from lubench.progress import plural
-from lubench.shipment import Receiver, Shipment
+from lubench.shipment import Shipment
+from lubench.slurm_task import Task, report_file
 from lubench.store import Store
 from lubench.watch import Watch
 
@@ -60,7 +57,11 @@ def run_on_slurm(runs: Sequence[Run], shipment: Shipment, allocation: Allocation
     except KeyboardInterrupt:
         _slurm("scancel", f"--name={_name(store)}")
         raise
-    if not queued(store):
+
+
+def tidy(store: Store) -> None:
+    """Remove all but the scripts and logs, once the folder has no jobs."""
+    if store.has(_JOBS) and not queued(store):
         for name in (_JOBS, *store.find("slurm/*.pkl"), *store.find("slurm/*.json")):
             store.remove(name)
 
@@ -104,7 +105,7 @@ class _Array:
     def _collect(self, run: Run, patient: bool) -> None:
         """Take the outcome of a job that has left the queue."""
         store, job = self.store, self.jobs[run.folder]
-        report = store.read_json(_report(job)) if store.has(_report(job)) else {}
+        report = store.read_json(report_file(job)) if store.has(report_file(job)) else {}
         if is_finished(run, store):
             self.watch.end(run, Outcome("finished"))
         elif run.folder in self.inherited:
@@ -138,13 +139,14 @@ class _Array:
                 array_parallelism=len(allocation.devices),
                 # Slurm may send the signal a minute early.
                 signal_delay_s=min(90, 5 * slurm.minutes),
+                # Some versions of srun do not inherit it.
+                srun_args=[f"--cpus-per-task={allocation.threads}"],
                 stderr_to_stdout=True,
                 wckey=None,
                 additional_parameters={"requeue": True} | slurm.options,
             )
-            native = allocation.automatic and allocation.precision == "bfloat16"
             store.write_json(_JOBS, {"jobs": self.jobs})
-            tasks = [_Task(store, self.file, index, allocation.devices[0], native) for index in chosen]
+            tasks = [Task(store, self.file, index, self.runs[index].folder, allocation) for index in chosen]
             try:
                 with _outside_any_job():
                     jobs = executor.submit_array(tasks)
@@ -154,52 +156,6 @@ class _Array:
             store.write_json(_JOBS, {"jobs": self.jobs})
             array = jobs[0].job_id.partition("_")[0]
             self.watch.display.say(f"Submitted {plural(len(jobs), 'run')} as Slurm job {array}")
-
-
-@dataclass(frozen=True)
-class _Task:
-    """What a job does on its node."""
-
-    store: Store
-    shipment: str
-    index: int
-    device: str
-    needs_bfloat16: bool
-
-    def __call__(self) -> None:
-        import submitit
-
-        job = submitit.JobEnvironment()
-        _leave_at_once_when_requeued(job._usr_sig())
-        try:
-            if self.needs_bfloat16 and not has_bfloat16(self.device):
-                raise UserError(
-                    f"unlike the login node, {job.hostname} has no bfloat16. Set precision=float32."
-                )
-            receiver = Receiver(pickle.loads((self.store.root / self.shipment).read_bytes()))
-            outcome = receiver.execute(self.index, self.device, lambda n, of: print(f"epoch {n} of {of}"))
-        except Exception as error:
-            outcome = Outcome("failed", explain(error))
-        self.store.write_json(_report(job.job_id), asdict(outcome))
-
-    def checkpoint(self) -> Any:
-        """submitit requeues a task that has this. The run's own checkpoints carry its state."""
-        import submitit
-
-        return submitit.helpers.DelayedSubmission(self)
-
-
-def _leave_at_once_when_requeued(number: int) -> None:
-    """submitit's handler ends in SystemExit, which would count as the method's failure."""
-    requeue: Any = signal.getsignal(number)
-
-    def handle(*arguments: Any) -> None:
-        try:
-            requeue(*arguments)
-        except SystemExit:
-            os._exit(1)
-
-    signal.signal(number, handle)
 
 
 @contextmanager
@@ -215,10 +171,6 @@ def _outside_any_job() -> Iterator[None]:
 
 def _name(store: Store) -> str:
     return f"lubench-{digest(str(store.root.resolve()))[:12]}"
-
-
-def _report(job: str) -> str:
-    return f"slurm/{job}_outcome.json"
 
 
 def _slurm(*command: str) -> str:

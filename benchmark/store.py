@@ -1,6 +1,5 @@
 """The files of an output folder. docs/results.md describes the format."""
 
-import hashlib
 import json
 import logging
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from lubench.errors import UserError
-from lubench.files import TEMPORARY, digest, slug, write_atomically
+from lubench.files import TEMPORARY, digest, file_key, slug, write_atomically
 from lubench.labels import Labels
 from lubench.partitions import Partition
 from lubench.prediction import Prediction
@@ -69,8 +68,7 @@ class Store:
 
     def content_key(self, name: str) -> str:
         """A hash of a file's bytes."""
-        with (self.root / name).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return file_key(self.root / name)
 
     def remove(self, name: str) -> None:
         (self.root / name).unlink(missing_ok=True)

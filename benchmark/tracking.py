@@ -65,8 +65,8 @@ class Tracker:
         unfinished = self._database.with_name(".mlflow-unfinished")
         if unfinished.exists() or not self._database.exists():
             unfinished.touch()
-            for name in self.store.find("mlflow.db*"):
-                self.store.remove(name)
+            for suffix in ("", "-journal", "-wal", "-shm"):
+                self.store.remove(f"mlflow.db{suffix}")
         client = MlflowClient(self._address)
         client.search_experiments(max_results=1)
         unfinished.unlink(missing_ok=True)
@@ -181,6 +181,8 @@ class Tracker:
             yield
         except Exception as error:
             self.error = self._redact(f"MLflow at {self.uri}: {error}")
+            if not self._server:
+                self.error += ". If mlflow.db is damaged, move it away and a new one is made"
             self.warn(f"Warning: {self.error}. The work goes on without it.")
 
     def _redact(self, text: str) -> str:

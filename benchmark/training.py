@@ -1,5 +1,7 @@
 """Fitting a method and predicting with it, so that the results depend on the seed and nothing else."""
 
+import os
+import threading
 from collections.abc import Callable
 
 import numpy as np
@@ -7,7 +9,7 @@ import numpy as np
 from lubench import randomness
 from lubench.checkpoints import Journal
 from lubench.files import digest
-from lubench.method import Method, TrainingSet
+from lubench.method import Checkpoint, Method, TrainingSet
 from lubench.partitions import Partition
 from lubench.prediction import Prediction
 from lubench.scoring import score
@@ -29,9 +31,15 @@ def fit(
         journal.curves.append(row)
         progress(epoch, epochs)
 
+    def checkpoint() -> Checkpoint:
+        # Loops in other threads or processes start in no fixed order, so they could take each other's.
+        return journal.checkpoint() if (os.getpid(), threading.get_ident()) == owner else Checkpoint()
+
+    given, owner = TrainingSet(train.examples(), end_epoch), (os.getpid(), threading.get_ident())
+    vars(given)["checkpoint"] = checkpoint
     with randomness.borrowed(method.setup.device):
         randomness.seed(method.setup.seed, method.setup.device)
-        method.fit(TrainingSet(train.examples(), end_epoch, journal.checkpoint))
+        method.fit(given)
 
 
 def predict(method: Method, partition: Partition, median_frames: int = 1) -> Prediction:

@@ -27,8 +27,9 @@ class Watch:
     def progress(self, run: Run, epoch: int = 0, epochs: int = 0, at: float | None = None) -> None:
         """`run` has started, or has finished an epoch: now, or `at` an earlier time."""
         at = at or time.monotonic()
-        self._started.setdefault(run.folder, at)
-        if epochs:
+        if not epochs:
+            self._started[run.folder] = at
+        else:
             self._marks.setdefault(run.folder, [])[1:] = [(at, epoch / epochs)]
         self.show(f"{run}: epoch {epoch} of {epochs}" if epochs else str(run))
 

@@ -38,7 +38,7 @@ def restore(name: str) -> Corpus | None:
         return None
     if not (array := _ratings(name, about["recordings"])).is_ready():
         return None
-    values, recordings = array.open(), []
+    values, recordings = array.open("c"), []
     for identity, speaker, partition, key, length, given in about["recordings"]:
         ratings = {}
         for target, shape, raters in given:

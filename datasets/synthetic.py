@@ -62,7 +62,7 @@ class Synthetic(Adapter):
         partitions = ["train"] * (self.speakers - 2 * held_out) + ["dev"] * held_out + ["test"] * held_out
         recordings = []
         for index, (speech, values, *truth) in enumerate(
-            zip(*(array.open() for array in arrays), strict=True)
+            zip(*(array.open("c") for array in arrays), strict=True)
         ):
             ratings = {target: Ratings(values[:, i]) for i, target in enumerate(TARGETS)}
             speaker = f"{self.domain}{index:04d}"

@@ -1,4 +1,3 @@
-import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -14,7 +13,7 @@ from lubench.audio import FRAME_RATE, SAMPLE_RATE, Speech
 from lubench.data import Corpus, Ratings, Recording
 from lubench.datasets._stored import restore, store
 from lubench.errors import UserError
-from lubench.files import digest
+from lubench.files import digest, file_key
 from lubench.fingerprint import fingerprint
 from lubench.parallel import batches
 from lubench.tabular import Sheet, recode
@@ -62,11 +61,10 @@ class Table(Adapter):
 
     def _cache_name(self, path: Path) -> str:
         try:
-            with path.open("rb") as file:
-                content = hashlib.file_digest(file, "sha256").hexdigest()
+            content = file_key(path)
         except OSError as error:
             raise UserError(f"{path}: {error.strerror}") from error
-        return f"tables/{digest(content, self.scale, fingerprint(Table, type(self)))}"
+        return f"tables/{digest(content, self.settings(), fingerprint(Table, type(self)))}"
 
     def _read(self, path: Path) -> Corpus:
         sheet = Sheet.read(path, ["file"], NAMES, ("time", *TARGETS))

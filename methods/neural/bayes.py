@@ -26,6 +26,7 @@ class BayesHead(Head):
     row exactly the same distribution, and changes only the correlation between rows.
     """
 
+    reducible = True
     passes: Annotated[int, Bounds(ge=2)] = 30
     sampler: Literal["fast", "windows"] = "fast"
     draw_frames: Count = 50

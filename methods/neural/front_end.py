@@ -15,6 +15,8 @@ class FrontEnd(Configurable, ABC):
     feature: Feature
     #: Whether each of the feature's columns has its own mean and deviation.
     standardise_columns: ClassVar[bool] = True
+    #: Whether it builds layers that are `Reducible`.
+    reducible: ClassVar[bool] = False
 
     @abstractmethod
     def build(self, dropout: float) -> tuple[nn.Module, int]:

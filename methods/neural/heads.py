@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import ClassVar
 
 from torch import Tensor, nn
 from torch.nn import functional
@@ -26,6 +27,8 @@ class Head(Configurable, ABC):
     """The layers after the LSTM. `head_sizes` are the widths of the hidden ones."""
 
     head_sizes: tuple[Count, Count] = (512, 256)
+    #: Whether it builds layers that are `Reducible`.
+    reducible: ClassVar[bool] = False
 
     @abstractmethod
     def build(self, inputs: int, targets: int) -> nn.Module:

@@ -36,7 +36,10 @@ class Loop:
         own = groups.pop("loop")
         self.step, self.total = int(own["step"]), own["total"].to(self.total.device)
         self.network.load_state_dict(groups.pop("network"))
-        moments = {int(index): values for index, values in groups.items()}
+        moments, parameters = {int(index): own for index, own in groups.items()}, [*self.network.parameters()]
+        for index, own in moments.items():
+            # The fused optimiser needs each moment laid out in memory as its parameter is.
+            own |= {k: torch.empty_like(parameters[index]).copy_(v) for k, v in own.items() if k != "step"}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
 
 
@@ -54,15 +57,14 @@ def other_state(method: Configurable, network: nn.Module) -> str | None:
     ]
     values: list[Any] = [
         {
-            name: value.detach().cpu().numpy() if isinstance(value, Tensor) else value
+            name: value
             for name, value in vars(holder).items()
             if name not in stock and value is not network and not isinstance(value, Configurable)
         }
         for holder in holders
     ]
-    values += [
-        buffer.cpu().numpy() for name, buffer in network.named_buffers() if name not in network.state_dict()
-    ]
+    stored = network.state_dict().keys()
+    values += [buffer for name, buffer in network.named_buffers() if name not in stored]
     try:
         return digest(values, live_values(type(method)))
     except Exception:

@@ -1,5 +1,6 @@
 """The base class of neural methods, with the one training loop."""
 
+import logging
 import math
 from abc import abstractmethod
 from dataclasses import replace
@@ -22,6 +23,8 @@ from lubench.methods.neural.loop import Loop, other_state
 from lubench.methods.neural.network import Network
 from lubench.prediction import Prediction
 from lubench.settings import Bounds, Count, NonNegative, Positive, Probability
+
+_NO_CHECKPOINTS = "Warning: %s changes attributes of its own in training, so an interrupted run starts again."
 
 
 class NeuralMethod(Method):
@@ -52,6 +55,10 @@ class NeuralMethod(Method):
     @property
     def feature(self) -> Feature:  # type: ignore[override]
         return self.front_end.feature
+
+    @property
+    def reducible(self) -> bool:  # type: ignore[override]
+        return self.front_end.reducible or self.head.reducible
 
     def validate(self) -> None:
         for name, kind in (("front_end", FrontEnd), ("head", Head)):
@@ -93,6 +100,8 @@ class NeuralMethod(Method):
                     _finite(loop.total, epoch)
                     if resumable := other_state(self, self.network) == untouched:
                         checkpoint.save(loop.state())
+                    else:
+                        logging.getLogger("lubench").warning(_NO_CHECKPOINTS, self.name)
                 optimiser.param_groups[0]["lr"] = self._rate((epoch + step / steps) / self.epochs)
                 loss = self._batch_loss([items[index] for index in chosen], reader, frames)
                 optimiser.zero_grad()

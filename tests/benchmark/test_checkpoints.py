@@ -1,3 +1,5 @@
+import copy
+import dataclasses
 import itertools
 import json
 
@@ -29,11 +31,27 @@ class Twice(StudentLabelUncertainty):
     name = "twice"
 
     def fit(self, train):
-        super().fit(train)
-        super().fit(train)
+        super().fit(copy.deepcopy(train))
+        super().fit(copy.deepcopy(train))
 
     def loss(self, output, labels):
         return super().loss(output, labels) + np.random.rand() * output.mean.mean()
+
+
+class Averaged(StudentLabelUncertainty):
+    """Averages a weight over the epochs in a local variable, which no checkpoint holds."""
+
+    name = "averaged"
+
+    def fit(self, train):
+        seen = []
+
+        def end_epoch(*arguments, **values):
+            seen.append(self.network.lstm.bias_hh_l0.detach().clone())
+            train.end_epoch(*arguments, **values)
+
+        super().fit(dataclasses.replace(train, end_epoch=end_epoch))
+        self.network.lstm.bias_hh_l0.data = sum(seen) / len(seen)
 
 
 @pytest.fixture
@@ -58,7 +76,14 @@ def stop_at(monkeypatch):
 
 @pytest.mark.parametrize(
     ("method", "stop", "repeated"),
-    [("t-lu", 3, 6), ("t-lu", 4, 5), ("mtl-pu", 8, 1), (Annealed, 4, 9), (Twice, 13, 1 + 5)],
+    [
+        ("t-lu", 3, 6),
+        ("t-lu", 4, 5),
+        ("mtl-pu", 8, 1),
+        (Annealed, 4, 9),
+        (Averaged, 4, 9),
+        (Twice, 13, 1 + 5),
+    ],
 )
 def test_an_interrupted_run_goes_on_to_the_same_result(tmp_path, traces, stop_at, method, stop, repeated):
     run(traces, tmp_path / "a", [method], **SETTINGS)

@@ -12,7 +12,7 @@ from lubench import RunsFailed, allocation, runner
 from lubench.experiment import resolve
 
 CRASH = """
-import os
+import os, time
 from lubench.methods.constant import Constant
 
 class Crash(Constant):
@@ -21,8 +21,22 @@ class Crash(Constant):
     def fit(self, train):
         print("a method may print")
         if self.setup.seed == 0:
+            if not os.fork():  # a child of its own, which outlives it
+                time.sleep(5)
+                os._exit(0)
             os.kill(os.getpid(), 9)
         super().fit(train)
+"""
+SHIFTED = """
+from helper_of_plugin import shift
+from lubench.methods.constant import Constant
+
+class Shifted(Constant):
+    name = "shifted"
+
+    def fit(self, train):
+        super().fit(train)
+        self.mean = self.mean * 0 + shift()
 """
 SCRIPT = """
 import sys, lubench, lubench.runner
@@ -66,14 +80,33 @@ def test_a_class_from_a_script_without_a_main_guard_reaches_the_workers(tmp_path
     assert [np.unique(arrays["mean"]).item() for arrays in predictions(tmp_path / "out").values()] == [5, 5]
 
 
-def test_code_edited_after_planning_is_not_stored_under_the_old_key(tmp_path, clips, monkeypatch):
-    plugin = tmp_path / "plugin.py"
-    plugin.write_text(CRASH.replace("== 0", "== 9"))
-    edit = lambda *_: plugin.write_text(CRASH.replace("== 0", "== 8"))  # noqa: E731
-    monkeypatch.setattr(runner, "_extract_features", edit)
-    with pytest.raises(RunsFailed, match="not what the plan was made from"):
-        run(clips, tmp_path / "out", ["crash", "constant"], plugins=[plugin], jobs=2)
-    assert [path.parts[1] for path in trained(tmp_path / "out")] == ["constant"]
+@pytest.mark.parametrize("edited", ["plugin.py", "helper_of_plugin.py"])
+def test_code_edited_after_planning_is_not_stored_under_the_old_key(tmp_path, clips, monkeypatch, edited):
+    monkeypatch.delitem(sys.modules, "helper_of_plugin", raising=False)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "helper_of_plugin.py").write_text("def shift():\n    return 5")
+    (tmp_path / "plugin.py").write_text(SHIFTED)
+    file = tmp_path / edited
+    edit = file.read_text().replace("5", "6 + 1").replace("* 0", "* 0 + 1")
+    monkeypatch.setattr(runner, "_extract_features", lambda *_: file.write_text(edit))
+    run(clips, tmp_path / "out", ["shifted"], seeds=2, plugins=[tmp_path / "plugin.py"], jobs=2)
+    assert [np.unique(arrays["mean"]).item() for arrays in predictions(tmp_path / "out").values()] == [5, 5]
+
+
+def test_a_default_changed_in_this_process_is_the_one_that_trains(tmp_path, clips, monkeypatch):
+    monkeypatch.setattr("lubench.methods.neural.NeuralMethod.lstm_layers", 1)
+    one, two = (run(clips, tmp_path / str(jobs), ["mu"], seeds=2, jobs=jobs) for jobs in (1, 2))
+    pd.testing.assert_frame_equal(one, two, check_exact=True)
+
+
+def test_a_plugins_tensor_has_one_key_in_every_process(tmp_path, clips, capsys):
+    source = SHIFTED.replace("from helper_of_plugin import shift", "import torch\nW = torch.ones(2)")
+    (tmp_path / "plugin.py").write_text(source.replace("shift()", "W.numpy()"))
+    options = {"data": {"table": clips}, "methods": "shifted", "plugins": tmp_path / "plugin.py", "jobs": 2}
+    for _ in range(2):
+        lubench.run("demo", out=tmp_path / "out", **options)
+    assert len(trained(tmp_path / "out")) == 3
+    assert "one at a time" not in capsys.readouterr().err
 
 
 def test_two_names_for_one_run_train_it_once(tmp_path, clips, capsys):
@@ -104,13 +137,16 @@ def test_the_default_jobs_suit_the_machine(monkeypatch, cores, gigabytes, cards,
     monkeypatch.setattr(
         allocation, "choose_devices", lambda _: [f"cuda:{i}" for i in range(cards)] or ["cpu"]
     )
-    monkeypatch.setattr(allocation, "has_bfloat16", lambda device: device != "cpu")
+    monkeypatch.setattr(allocation, "has_bfloat16", lambda device: True)
     experiment = resolve("demo", overrides={"threads": None, "precision": "auto"} | given)
     found = allocation.allocate(experiment, "auto", None, slurm=False)
     assert (found.devices, found.threads) == expected
-    assert found.precision == ("bfloat16" if cards else "float32")
+    assert found.precision == ("float32" if cards else "bfloat16")
 
 
-def test_a_class_given_as_an_object_stays_in_this_process_by_default():
-    experiment = resolve("demo", methods=[resolve("demo").methods["mu"].cls])
-    assert allocation.allocate(experiment, "cpu", None, slurm=False).devices == ["cpu"]
+def test_from_python_a_users_method_stays_in_the_process_by_default(monkeypatch):
+    monkeypatch.setattr(allocation, "cores", lambda: 2)
+    monkeypatch.setattr(allocation, "memory", lambda device: 10**11)
+    experiment = resolve("demo", plugins=[ROOT / "examples/huber.py"])
+    found = [allocation.allocate(experiment, "cpu", jobs, slurm=False).devices for jobs in (None, "auto")]
+    assert found == [["cpu"], ["cpu", "cpu"]]

@@ -84,6 +84,7 @@ def test_logging_that_is_cut_short_leaves_no_duplicate_or_open_run(tmp_path, cli
     out.mkdir()
     (out / ".mlflow-unfinished").touch()
     (out / "mlflow.db").write_text("half a database")
+    (out / "mlflow.db.bak").touch()
     for method in ("stl", "mu"):
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
             patch.setattr(Tracker, "_close", interrupt)
@@ -100,3 +101,4 @@ def test_logging_that_is_cut_short_leaves_no_duplicate_or_open_run(tmp_path, cli
     client.delete_run(mu.info.run_id)
     run(clips, out, ["mu"])
     assert len(logged(client)) == 3
+    assert (out / "mlflow.db.bak").exists()

@@ -75,16 +75,16 @@ def test_bfloat16_rounds_the_gradients_and_leaves_prediction_alone():
 
 def test_the_precision_is_in_the_key_and_under_the_table(tmp_path, clips):
     for precision in ("float32", "bfloat16"):
-        run(clips, tmp_path, ["e2e"], precision=precision)
-        assert ("bfloat16" in (tmp_path / "leaderboard.md").read_text()) == (precision == "bfloat16")
-    assert len(list(tmp_path.glob("runs/*/*/run.json"))) == 2
+        run(clips, tmp_path, ["e2e", "stl"], precision=precision)
+        assert ("in bfloat16: e2e." in (tmp_path / "leaderboard.md").read_text()) == (precision == "bfloat16")
+    assert len(list(tmp_path.glob("runs/*/*/run.json"))) == 3
 
 
 @gpu
 @pytest.mark.parametrize("corpus", ["clips", "traces"])
 def test_every_method_runs_on_a_gpu(tmp_path, request, corpus):
     table = request.getfixturevalue(corpus)
-    scores = run(table, tmp_path / "out", PAPER_METHODS, device="cuda", jobs=2, precision="auto")
+    scores = run(table, tmp_path / "out", PAPER_METHODS, device="cuda", jobs=2, precision="bfloat16")
     assert set(scores["method"]) == set(PAPER_METHODS)
     assert np.isfinite(scores["value"]).all()
 
