@@ -45,7 +45,7 @@ def queued(store: Store) -> dict[str, str]:
     """The state of each job that is waiting or running for this folder, by its id."""
     if not (store.has(_JOBS) and shutil.which("squeue")):
         return {}
-    listing = _slurm("squeue", "--noheader", "--array", "--format=%i %T", f"--name={_name(store)}")
+    listing = _slurm("squeue", "--noheader", "--all", "--array", "--format=%i %T", f"--name={_name(store)}")
     return dict(line.split() for line in listing.splitlines())
 
 
@@ -96,9 +96,8 @@ class _Array:
                 continue
             for run in list(self.watch.left.values()):
                 if (job := self.jobs[run.folder]) not in live:
-                    self._collect(
-                        run, patient=time.monotonic() - gone.setdefault(job, time.monotonic()) < _FILE_DELAY
-                    )
+                    waited = time.monotonic() - gone.setdefault(job, time.monotonic())
+                    self._collect(run, patient=waited < _FILE_DELAY)
             states = Counter(live.values())
             self.watch.show("Slurm: " + ", ".join(f"{n} {state.lower()}" for state, n in states.items()))
 
@@ -174,7 +173,11 @@ def _name(store: Store) -> str:
 
 
 def _slurm(*command: str) -> str:
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    # A user's own filters would hide jobs, or list those that have ended.
+    plain = {
+        name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))
+    }
+    done = subprocess.run(command, capture_output=True, text=True, check=False, env=plain)
     if done.returncode:
         raise OSError(f"{command[0]} failed: {done.stderr.strip()}")
     return done.stdout

@@ -181,7 +181,7 @@ class Tracker:
             yield
         except Exception as error:
             self.error = self._redact(f"MLflow at {self.uri}: {error}")
-            if not self._server:
+            if not self._server and "DatabaseError" in self.error:
                 self.error += ". If mlflow.db is damaged, move it away and a new one is made"
             self.warn(f"Warning: {self.error}. The work goes on without it.")
 
