@@ -1,6 +1,7 @@
 """Small corpora and plans for the tests."""
 
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -95,7 +96,7 @@ def command(capsys, *arguments):
         sys.argv = before
 
 
-def start(table, out, methods, *options, seeds=1, env=None, **settings):
+def start(table, out, methods, *options, seeds=1, **settings):
     """Start the command in a session of its own. Its output goes to `out`.log."""
     sets = [f"--set={key}={json.dumps(value)}" for key, value in (TINY | settings).items()]
     arguments = ["demo", "--data", f"table={table}", "--out", out, "--methods", methods, "--seeds", seeds]
@@ -105,7 +106,8 @@ def start(table, out, methods, *options, seeds=1, env=None, **settings):
             stdout=log,
             stderr=log,
             start_new_session=True,
-            env=env,
+            # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
 
 

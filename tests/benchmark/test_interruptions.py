@@ -54,7 +54,7 @@ def test_ctrl_c_leaves_no_worker_and_a_second_command_is_refused(tmp_path, trace
         assert start(traces, out, "held", *options).wait() == 2
     finally:
         os.killpg(process.pid, signal.SIGINT)
-    assert (process.wait(), len(workers), alive(workers)) == (130, 2, [])
+    assert (process.wait(60), len(workers), alive(workers)) == (130, 2, [])
     log = out.with_suffix(".log").read_text()
     assert "another lubench command is using this folder" in log
     assert "repeat the command to go on" in log

@@ -68,7 +68,7 @@ def test_ctrl_c_cancels_the_jobs(tmp_path, traces):
     process = start(traces, tmp_path / "out", "held", "--plugin", write_held(tmp_path), "--slurm", **SETTINGS)
     until(lambda: list(tmp_path.glob("out/runs/*/*/checkpoint*")))
     process.send_signal(signal.SIGINT)
-    assert process.wait() == 130
+    assert process.wait(60) == 130
     until(lambda: not jobs(), seconds=30)
     assert not list(tmp_path.glob("out/runs/*/*/run.json"))
 
