@@ -1,7 +1,6 @@
 """Small corpora and plans for the tests."""
 
 import json
-import signal
 import subprocess
 import sys
 import time
@@ -106,8 +105,6 @@ def start(table, out, methods, *options, seeds=1, **settings):
             stdout=log,
             stderr=log,
             start_new_session=True,
-            # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
 
 
