@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     from lubench import losses as losses
     from lubench import metrics as metrics
     from lubench.adapter import Adapter as Adapter
+    from lubench.analysis import compare as compare
+    from lubench.analysis import merge as merge
+    from lubench.analysis import report as report
+    from lubench.analysis import score as score
     from lubench.api import run as run
     from lubench.audio import Speech as Speech
     from lubench.data import Corpus as Corpus
@@ -44,9 +48,13 @@ _HOMES = {
     "Speech": "audio",
     "StudentT": "distributions",
     "UserError": "errors",
+    "compare": "analysis",
     "losses": "losses",
+    "merge": "analysis",
     "metrics": "metrics",
+    "report": "analysis",
     "run": "api",
+    "score": "analysis",
 }
 __all__ = list(_HOMES)
 

@@ -26,6 +26,8 @@ def run(
     methods: Sequence[str | type[Method]] | None = None,
     seeds: int | None = None,
     settings: Mapping[str, Any] | None = None,
+    settings_from: str | Path | None = None,
+    grid: Mapping[str, Sequence[Any]] | None = None,
     plugins: Sequence[str | Path | type] = (),
     device: str = "auto",
     jobs: Jobs = None,
@@ -49,7 +51,7 @@ def run(
         methods = [name.strip() for name in methods.split(",") if name.strip()]
     if isinstance(plugins, str | Path):
         plugins = [plugins]
-    experiment = resolve(config, data, methods, overrides, plugins)
+    experiment = resolve(config, data, methods, overrides, plugins, grid, settings_from)
     folder = Path("outputs", experiment.name) if out is None else Path(out).expanduser()
     allocation, display = allocate(experiment, device, jobs, slurm), Display(quiet)
     if dry_run:

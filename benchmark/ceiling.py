@@ -13,7 +13,7 @@ from lubench.fingerprint import fingerprint
 from lubench.labels import RATERS_FOR_SPREAD, RATERS_FOR_T, Labels
 from lubench.parallel import row_batches
 from lubench.partitions import Partition
-from lubench.scoring import AVERAGED, METRICS, Scores, averages
+from lubench.scoring import AVERAGED, METRICS, Scores, averages, row_values
 
 
 def best_scores(partition: Partition) -> Scores:
@@ -53,7 +53,7 @@ def _compute(partition: Partition, truths: list[RaterModel]) -> Scores:
                     best[metric] = Gaussian(mean, np.sqrt(widening * variance + noise / count))
                 yield part, best
 
-    scores = averages(parts(), targets)
+    scores = averages(row_values(parts()), labels.count, targets)
     # Rescaled to the truth's mean and variance, a prediction's CCC rises to its correlation.
     for metric, found, expected in (
         ("ccc_mean", labels.mean, means),

@@ -2,11 +2,13 @@
 
 import gc
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+import lubench
 from lubench.errors import DiskFull, RunsFailed, UserError
 
 app = typer.Typer(
@@ -20,6 +22,11 @@ Plugins = Annotated[
     list[Path] | None, typer.Option("--plugin", metavar="FILE", help="A Python file with methods or corpora.")
 ]
 Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda|cuda:N", help="Where to train.")]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="An output folder of `lubench run`.")]
+Correction = Annotated[str, typer.Option(metavar="holm|none", help="For the many tests of one column.")]
+Over = Annotated[
+    str, typer.Option(metavar="seeds|speakers", help="Welch's test over seeds, or one paired over speakers.")
+]
 
 
 @app.command()
@@ -37,6 +44,12 @@ def run(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Override a setting: epochs=3, or t-lu.epochs=3."),
     ] = None,
+    settings_from: Annotated[
+        str | None, typer.Option(metavar="CONFIG", help="Take the size and budget of another config.")
+    ] = None,
+    grid: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=A,B", help="Try each value of a setting: epochs=10,20.")
+    ] = None,
     plugins: Plugins = None,
     device: Device = "auto",
     jobs: Annotated[
@@ -48,17 +61,16 @@ def run(
     """Train and score the methods, and print the leaderboard. Repeat it to go on after an interruption."""
     from lubench.config import parse_yaml
 
-    overrides = {}
-    for setting in settings or []:
-        key, equals, value = setting.partition("=")
-        if not equals:
-            raise UserError(f"--set {setting}: write KEY=VALUE, as in --set epochs=3")
-        overrides[key.strip()] = parse_yaml(value, f"--set {key}")
+    overrides = {key: parse_yaml(text, f"--set {key}") for key, text in _pairs(settings, "--set", "epochs=3")}
+    axes = {}
+    for key, text in _pairs(grid, "--grid", "epochs=10,20"):
+        values = parse_yaml(f"[{text}]", f"--grid {key}")
+        axes[key] = values[0] if len(values) == 1 else values
     corpora: dict[str, str | None] = {}
     for item in data or []:
         name, _, path = item.partition("=")
         if name in corpora:
-            raise UserError(f"--data {name} is given twice. For two such corpora, name each in a config.")
+            raise UserError(f"--data {name} is given twice. Name each, as in --data {name}:first=PATH.")
         corpora[name] = path or None
 
     # Searching torch's and pandas' objects for garbage, as they load and at exit, would take half a second.
@@ -74,12 +86,90 @@ def run(
         methods=methods,
         seeds=seeds,
         settings=overrides,
+        settings_from=settings_from,
+        grid=axes,
         plugins=plugins or [],
         device=device,
         jobs="auto" if jobs is None else jobs,
         slurm=slurm,
         dry_run=dry_run,
     )
+
+
+@app.command()
+def report(folder: Folder, correction: Correction = "holm", over: Over = "seeds") -> None:
+    """Rebuild the tables, figures and report.html from stored predictions."""
+    lubench.report(folder, correction=correction, over=over)
+
+
+@app.command()
+def compare(
+    scores: Annotated[
+        Path, typer.Argument(metavar="SCORES.csv", help="With the columns method, seed, metric and value.")
+    ],
+    correction: Correction = "holm",
+    over: Over = "seeds",
+    out: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Write the tests (.csv) or the tables (.md, .tex, .html)."),
+    ] = None,
+    better: Annotated[
+        list[str] | None, typer.Option(metavar="METRIC=higher|lower|VALUE", help="Which way a metric points.")
+    ] = None,
+    ignore: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Do not group by it.")] = None,
+    anchors: Annotated[
+        list[str] | None,
+        typer.Option("--anchor", metavar="METHOD", help="Keep it out of the marks. By default, `constant`."),
+    ] = None,
+) -> None:
+    """Test and tabulate scores that were made anywhere."""
+
+    def ask(metric: str) -> str:
+        return str(
+            typer.prompt(f"For {metric!r}, is higher or lower better (or nearest to which value)?", err=True)
+        )
+
+    lubench.compare(
+        scores,
+        correction=correction,
+        over=over,
+        better=dict(_pairs(better, "--better", "uar=higher")),
+        ignore=ignore or [],
+        anchors=anchors or None,
+        out=out or [],
+        ask=ask if sys.stdin.isatty() else None,
+    )
+
+
+@app.command()
+def score(
+    predictions: Annotated[
+        Path, typer.Argument(metavar="PREDICTIONS.csv", help="With columns such as file and arousal_mean.")
+    ],
+    folder: Folder,
+    method: Annotated[
+        str | None, typer.Option(metavar="NAME", help="By default, the `method` column or the file's name.")
+    ] = None,
+) -> None:
+    """Add another toolkit's predictions to a folder's tables."""
+    lubench.score(predictions, folder, method=method)
+
+
+@app.command()
+def merge(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Output folders of `lubench run`.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")],
+) -> None:
+    """Join the results of several folders or machines."""
+    lubench.merge(folders, out)
+
+
+def _pairs(items: list[str] | None, option: str, example: str) -> Iterator[tuple[str, str]]:
+    for item in items or []:
+        key, equals, value = item.partition("=")
+        if not equals:
+            raise UserError(f"{option} {item}: write KEY=VALUE, as in {option} {example}")
+        yield key.strip(), value
 
 
 @app.command("list")

@@ -29,8 +29,9 @@ def _as_entries(value: Any) -> Any:
 
 
 Entries = Annotated[dict[str, dict[str, Any]], BeforeValidator(_as_entries)]
-
-
+_Values = Annotated[
+    list[Any], BeforeValidator(lambda v: list(v) if isinstance(v, list | tuple | range) else [v])
+]
 _Word = Annotated[str, Bounds(pattern=r"^[^\n\r]*$")]
 
 
@@ -55,9 +56,15 @@ class Config:
     corpora: Entries = field(default_factory=dict)
     methods: Entries = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
+    grid: dict[str, _Values] = field(default_factory=dict)
     seeds: Annotated[int, Bounds(ge=1, le=1000)] = 3
+    first_seed: Annotated[int, Bounds(ge=0, le=10**9)] = 0
     report: Annotated[list[Literal["dev", "test"]], BeforeValidator(_as_list)] = field(default_factory=list)
     median_filter: Annotated[float, Bounds(ge=0, le=60)] = 2.0
+    label_delay: Annotated[float, Bounds(ge=0, le=60)] | Literal["auto"] = 0.0
+    raters: Count | None = None
+    thin_reported: bool = False
+    figures: bool = True
     threads: Count | None = None
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     plugins: Annotated[list[str], BeforeValidator(_as_list)] = field(default_factory=list)
@@ -124,6 +131,9 @@ def checked(
             if first["type"] in ("missing", "too_long", "tuple_type"):
                 cause = "It takes a list of a fixed length, in square brackets; see its default in the docs."
                 raise UserError(f"{place}: {name} is {value!r}. {cause}") from error
+            if all(each["input"] is value for each in error.errors()):
+                causes = ". Or: ".join(each["msg"] for each in error.errors())
+                raise UserError(f"{place}: {name} is {value!r}. {causes}.") from error
             key = ".".join(map(str, (name, *first["loc"][1:])))
             raise UserError(f"{place}: {key} is {first['input']!r}. {first['msg']}.") from error
     return converted

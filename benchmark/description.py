@@ -1,12 +1,24 @@
 """What the tables must say about an experiment: its settings, its data and the best possible scores."""
 
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from lubench.audio import FRAME_RATE
 from lubench.ceiling import best_scores
-from lubench.experiment import Choice, Experiment
-from lubench.prepared import PreparedCorpus
-from lubench.record import Record, Section
+from lubench.choice import Choice
+from lubench.experiment import Experiment
+from lubench.files import digest
+from lubench.grid import Condition
+from lubench.identity import Identity
+from lubench.labels import RATERS_FOR_SPREAD, RATERS_FOR_T
+from lubench.partitions import Partition
+from lubench.progress import plural
+from lubench.protocol import Protocol, Reported
+from lubench.record import About, Record, Section
 
 
-def describe(experiment: Experiment, corpora: list[PreparedCorpus], precisions: dict[str, str]) -> Record:
+def describe(experiment: Experiment, identities: Mapping[str, Identity], sections: list[Section]) -> Record:
     """The experiment's record, as yet without entries."""
     return Record(
         experiment.name,
@@ -14,9 +26,47 @@ def describe(experiment: Experiment, corpora: list[PreparedCorpus], precisions: 
         experiment.config.seeds,
         {label: _changed(choice) for label, choice in experiment.methods.items()},
         [label for label, choice in experiment.methods.items() if choice.cls.anchor],
-        [_section(corpus, name, experiment, precisions) for corpus in corpora for name in corpus.reported],
+        sections,
         entries=[],
+        axes=experiment.grid.columns,
+        about={
+            label: About(v.choice.cls.name, v.base, v.axes, identities[label].key, _budget(v.choice))
+            for label, v in experiment.grid.variants.items()
+        },
     )
+
+
+def section(
+    condition: Condition, source: Protocol, test: Protocol, reported: Reported, precisions: dict[str, str]
+) -> Section:
+    """The description of `reported`, a partition of `test` that is scored with models of `source`."""
+    train, part = source.train(condition.config.first_seed), reported.data
+    notes = [*_data_notes(source, test, train, part), *_protocol_notes(source, test, reported)]
+    for name in dict.fromkeys([source.corpus.name, test.corpus.name]):
+        if changed := _changed(condition.corpora[name]):
+            notes.append(f"Settings of {name}: " + "; ".join(f"{k} {v}" for k, v in changed.items()) + ".")
+    if reduced := [label for label, precision in precisions.items() if precision != "float32"]:
+        notes.append(f"Trained with their largest matrix products in bfloat16: {', '.join(reduced)}.")
+    best: dict[str, dict[str, float]] = {}
+    if test.corpus.adapter.mean == "plain":
+        for (target, metric), value in best_scores(part).items():
+            best.setdefault(target, {})[metric] = value
+    return Section(
+        *(source.corpus.name, test.corpus.name, reported.partition),
+        *(list(reported.readout.targets or part.targets), notes, best),
+        condition=condition.axes,
+        adapter=test.corpus.adapter.name,
+        per_clip=test.per_clip,
+        protocol=_protocol_key(source, reported),
+    )
+
+
+def _protocol_key(source: Protocol, reported: Reported) -> str:
+    """Without the audio's hash or the last digits, which may differ between machines."""
+    train, config = source.corpus.train, source.config
+    summary = [f"{a.mean(dtype=np.float64):.5f}" for a in (train.labels.mean, train.labels.floored_spread)]
+    ids = [recording.id for recording in train.recordings]
+    return digest(ids, train.rows, summary, config.raters, vars(reported.readout))
 
 
 def _changed(choice: Choice) -> dict[str, object]:
@@ -26,22 +76,84 @@ def _changed(choice: Choice) -> dict[str, object]:
     }
 
 
-def _section(
-    corpus: PreparedCorpus, partition: str, experiment: Experiment, precisions: dict[str, str]
-) -> Section:
-    part, notes = corpus.reported[partition], corpus.notes(partition)
-    if changed := _changed(experiment.corpora[corpus.name]):
-        notes.append(
-            "Corpus settings: " + "; ".join(f"{name} {value}" for name, value in changed.items()) + "."
+def _budget(choice: Choice) -> str:
+    epochs, default = (each.settings().get("epochs") for each in (choice.build(), choice.cls()))
+    if not isinstance(epochs, int) or not isinstance(default, int):
+        return ""
+    return plural(epochs, "epoch") + (f" (reduced from {default:,})" if epochs < default else "")
+
+
+def _data_notes(source: Protocol, test: Protocol, train: Partition, part: Partition) -> Iterator[str]:
+    corpora = [source.corpus] if source is test else [source.corpus, test.corpus]
+    yield from dict.fromkeys(note for each in corpora for note in each.corpus.notes)
+    yield f"Trained on {_extent(train, source.per_clip)}."
+    yield f"Scored on {_extent(part, test.per_clip)}."
+    yield (
+        f"The truth is the raters' {test.corpus.adapter.mean} mean and their spread, which is floored at "
+        f"{test.corpus.floor:g} in the KL divergences."
+        + (" Neural methods predict no spread below that." if source is test else "")
+    )
+    for each in corpora:
+        if left_out := "; ".join(f"{k} ({n:,})" for k, n in each.corpus.left_out.items()):
+            yield f"Left out{'' if source is test else f' of {each.name}'}: {left_out}."
+    needs = {"every score": 1, "ccc_std and kl_gaussian": RATERS_FOR_SPREAD, "kl_t": RATERS_FOR_T}
+    for target, counts in zip(part.targets, part.labels.count.T, strict=True):
+        if short := [f"{n:,} for {what}" for what, least in needs.items() if (n := np.sum(counts < least))]:
+            rows = plural(len(counts), "clip" if test.per_clip else "frame")
+            yield f"Of {rows}, too few raters gave {target} in {', '.join(short)}."
+    yield from dict.fromkeys(f"Data: {each.adapter.citation}." for each in corpora if each.adapter.citation)
+
+
+def _protocol_notes(source: Protocol, test: Protocol, reported: Reported) -> Iterator[str]:
+    config, readout = source.config, reported.readout
+    if config.raters:
+        given = (r for each in source.corpus.corpus.partition("train") for r in each.ratings.values())
+        by_seed = source.per_clip and not any(ratings.raters for ratings in given)
+        rule = (
+            "drawn by the seed, since they have no ids" if by_seed else "dropping the least correlated first"
         )
-    if experiment.config.median_filter and not corpus.corpus.per_clip:
-        notes.append(
-            f"Every method's predictions pass a {experiment.config.median_filter:g} s median filter."
+        yield f"Training keeps at most {plural(config.raters, 'rater')} of a recording, {rule}."
+        if (most := source.corpus.train.labels.count.max()) < config.raters:
+            yield f"No training row has more than {most:.0f} raters."
+        yield (
+            "Variant: the scored raters are thinned too, so the truth differs between rater counts."
+            if config.thin_reported
+            else "The scores are against all raters."
         )
-    if reduced := [label for label, precision in precisions.items() if precision != "float32"]:
-        notes.append(f"Trained with their largest matrix products in bfloat16: {', '.join(reduced)}.")
-    best: dict[str, dict[str, float]] = {}
-    if corpus.adapter.mean == "plain":
-        for (target, metric), value in best_scores(part).items():
-            best.setdefault(target, {})[metric] = value
-    return Section(corpus.name, corpus.name, partition, list(part.targets), notes, best)
+    if config.label_delay and source.per_clip:
+        yield "The label delay does not apply to rated clips."
+    elif config.label_delay:
+        how = "chosen on the training speakers" if config.label_delay == "auto" else "fixed"
+        yield (
+            f"Label delay: {readout.delay / FRAME_RATE:g} s, {how}. Every method trains on ratings that much "
+            "earlier, and its predictions are moved back to be scored against the ratings as they are."
+        )
+    if readout.median_frames > 1:
+        yield f"Every method's predictions pass a {config.median_filter:g} s median filter."
+    if source is test:
+        return
+    yield "In a cross-corpus test, nothing is fitted on the corpus that is scored."
+    for each in (source.corpus, test.corpus):
+        if each.corpus.scale is None:
+            yield f"{each.name} states no scale, and is taken to run from -1 to 1."
+    if (readout.gain, readout.offset) != (1, 0):
+        scales = (f"{low:g} to {high:g}" for low, high in (source.corpus.scale, test.corpus.scale))
+        yield "Predictions are mapped linearly from the scale of {} to that of {}.".format(*scales)
+    if readout.clips:
+        yield "The models predict traces, and their frames are averaged over each clip."
+    if readout.window:
+        seconds = readout.window / FRAME_RATE
+        yield f"The models predict clips, and hear each trace in stretches of about {seconds:g} s."
+
+
+def _extent(partition: Partition, per_clip: bool) -> str:
+    recordings, labels = partition.recordings, partition.labels
+    minutes = sum(recording.speech.frames for recording in recordings) / FRAME_RATE / 60
+    speakers = len({recording.speaker for recording in recordings})
+    raters = " to ".join(f"{n:.0f}" for n in sorted({labels.count.min(), labels.count.max()}))
+    low = labels.ratings.min(where=labels.mask, initial=np.inf)
+    high = labels.ratings.max(where=labels.mask, initial=-np.inf)
+    return (
+        f"{plural(len(recordings), 'recording')} of {plural(speakers, 'speaker')} ({minutes:,.1f} min), with "
+        f"ratings from {low:.3g} to {high:.3g}, {raters} per {'clip' if per_clip else 'frame'}"
+    )

@@ -45,10 +45,11 @@ def execute(run: Run, store: Store, threads: int, progress: Progress) -> Outcome
         store.remove(run.failure)
         with computing_with(threads, run.setup.device):
             method = _restore(run, store) or _train(run, store, threads, progress)
-            for name, partition in run.corpus.reported.items():
-                if not store.has(run.predictions(name)):
-                    prediction = training.predict(method, partition, run.median_frames)
-                    store.write_arrays(run.predictions(name), prediction.arrays(), rows=partition.rows)
+            for reported in run.corpus.reported:
+                if not store.has(name := run.predictions(reported)):
+                    data, readout = reported.data, reported.readout
+                    about = {"rows": data.rows, "targets": readout.targets or data.targets}
+                    store.write_arrays(name, readout.predict(method, data).arrays(), **about)
         Journal(store, run.folder).discard()
     except Declined as error:
         return Outcome("declined", str(error))

@@ -6,48 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from lubench.adapter import Adapter
+from lubench.choice import Choice, owners
 from lubench.config import CONFIG_TYPES, SLURM_TYPES, Config, checked, find_config, read_config
-from lubench.errors import UserError, explain, unknown
-from lubench.files import digest
+from lubench.errors import UserError, unknown
+from lubench.grid import MOST_RUNS, PROTOCOL, Grid, expand
 from lubench.method import Method
 from lubench.registry import Registry, load_registry
 
-_SETTABLE = ("description", "seeds", "report", "median_filter", "threads", "precision")
-
-
-@dataclass
-class Choice:
-    """A method or an adapter, the settings that the user gave it, and a corpus's path."""
-
-    cls: Any
-    given: dict[str, Any]
-    path: Path | None = None
-
-    def build(self) -> Any:
-        """A new instance."""
-        return self.cls(**self.given)
-
-    def validate(self, place: str) -> None:
-        """Refuse a class that cannot be built with its settings, or whose defaults are not of their types."""
-        try:
-            settings = (built := self.build()).settings()
-            applied = all(digest(settings[name]) == digest(value) for name, value in self.given.items())
-            if isinstance(built, Method):
-                built.validate()
-        except Exception as error:
-            if not (isinstance(error, TypeError) and "__init__()" in str(error)):
-                raise UserError(f"{place}: {explain(error)}") from error
-            applied = False
-        if not applied:
-            raise UserError(
-                f"{place}: its constructor does not take its settings. Remove `__init__` or `@dataclass`: "
-                "annotated class attributes are the settings."
-            )
-        checked({k: v for k, v in settings.items() if v is not None}, self.cls.setting_types(), place)
-
-    def update(self, values: Mapping[str, Any], place: str) -> None:
-        """Check and take `values`."""
-        self.given |= checked(values, self.cls.setting_types(), place)
+_SETTABLE = ("description", "seeds", "first_seed", "report", "threads", "figures", *PROTOCOL)
+#: A method's or a corpus's own setting of one of these names goes before the config's key.
+_YIELDING = set(_SETTABLE) - {"description", "seeds", "report", "median_filter", "threads"}
 
 
 @dataclass
@@ -56,13 +24,21 @@ class Experiment:
 
     name: str
     config: Config
-    methods: dict[str, Choice]
+    grid: Grid
     corpora: dict[str, Choice]
     problems: list[str]
     plugins: list[Path]
 
+    @property
+    def methods(self) -> dict[str, Choice]:
+        return {label: variant.choice for label, variant in self.grid.variants.items()}
+
+    @property
+    def runs_per_method(self) -> int:
+        return len(self.grid.conditions) * len(self.corpora) * self.config.seeds
+
     def __len__(self) -> int:
-        return len(self.methods) * len(self.corpora) * self.config.seeds
+        return len(self.grid.variants) * self.runs_per_method
 
 
 def resolve(
@@ -71,6 +47,8 @@ def resolve(
     methods: Sequence[str | type[Method]] | None = None,
     overrides: Mapping[str, Any] | None = None,
     plugins: Sequence[str | Path | type] = (),
+    grid: Mapping[str, Any] | None = None,
+    settings_from: str | Path | None = None,
 ) -> Experiment:
     """Read a config and apply the overrides. Every mistake in either is found here."""
     file = find_config(config_name)
@@ -98,32 +76,63 @@ def resolve(
         raise UserError(f"{file}: no methods. List them under `methods`, or give --methods.")
 
     everyone = list((listed | chosen).values())
-    for key, value in config.settings.items():
-        for choice in _owners(key, everyone, f"{file}, settings"):
-            choice.given = (
-                checked({key: value}, choice.cls.setting_types(), f"{file}, settings") | choice.given
-            )
-
     corpora = _corpora(registry, file, config, data)
+    for key in config.settings.keys() - set(PROTOCOL):
+        owners(key, everyone, f"{file}, settings")
+    config = _offer(config, config.settings, everyone, f"{file}, settings")
+    if settings_from is not None:
+        other = read_config(source := find_config(settings_from))
+        config = replace(
+            _offer(config, other.settings, everyone, f"{source}, settings"),
+            description=f"{config.description} Settings from {source.stem}. {other.description}".strip(),
+            threads=other.threads,
+            precision=other.precision,
+        )
+    config = _override(config, overrides or {}, corpora | listed | chosen, [*everyone, *corpora.values()])
+    config.grid |= checked({"grid": grid or {}}, CONFIG_TYPES, "--grid")["grid"]
+
+    expanded = expand(
+        config, chosen, listed, corpora, set(overrides or {}), "--grid" if grid else f"{file}, grid"
+    )
+    experiment = Experiment(file.stem, config, expanded, corpora, registry.problems, registry.files)
+    if len(experiment) > MOST_RUNS:
+        raise UserError(f"{file}: {len(experiment):,} runs, and a plan takes {MOST_RUNS:,}. Split the study.")
+    for choices in (experiment.methods, *(condition.corpora for condition in expanded.conditions)):
+        for label, choice in choices.items():
+            choice.validate(f"{label} ({choice.cls.__name__})")
+    return experiment
+
+
+def _offer(config: Config, settings: Mapping[str, Any], methods: Sequence[Choice], place: str) -> Config:
+    """Give each of `settings` to the methods that have it, or else to the config."""
+    for key, value in settings.items():
+        takers = [choice for choice in methods if choice.has(key)]
+        for choice in takers:
+            choice.offer(key, value, place)
+        if key in PROTOCOL and not takers:
+            config = replace(config, **checked({key: value}, CONFIG_TYPES, place))
+    return config
+
+
+def _override(
+    config: Config, overrides: Mapping[str, Any], named: dict[str, Choice], everyone: Sequence[Choice]
+) -> Config:
     # A setting for one method outranks the same setting for all, in whichever order they come.
-    for key, value in sorted((overrides or {}).items(), key=lambda item: "." in item[0]):
+    for key, value in sorted(overrides.items(), key=lambda item: "." in item[0]):
         place = f"--set {key}"
         label, _, name = key.rpartition(".")
-        owned = key == "precision" and any(key in choice.cls.setting_types() for choice in everyone)
-        if key in _SETTABLE and not owned:
+        if key in _SETTABLE and not (key in _YIELDING and any(choice.has(key) for choice in everyone)):
             config = replace(config, **checked({key: value}, CONFIG_TYPES, place))
-        elif label == "slurm" and label not in corpora | listed | chosen:
+        elif label == "slurm" and label not in named:
             config.slurm = replace(config.slurm, **checked({name: value}, SLURM_TYPES, place, "key"))
         elif not label:
-            for choice in _owners(key, [*everyone, *corpora.values()], place, _SETTABLE):
+            for choice in owners(key, everyone, place, _SETTABLE):
                 choice.update({key: value}, place)
-        elif label in (named := corpora | listed | chosen):
+        elif label in named:
             named[label].update({name: value}, place)
         else:
             raise UserError(f"{place}: {unknown('method or corpus', label, named)}")
-    for label, choice in (*chosen.items(), *corpora.items()):
-        choice.validate(f"{label} ({choice.cls.__name__})")
-    return Experiment(file.stem, config, chosen, corpora, registry.problems, registry.files)
+    return config
 
 
 def _method(registry: Registry, label: str, entry: dict[str, Any], place: str) -> Choice:
@@ -137,15 +146,21 @@ def _corpora(
     registry: Registry, file: Path, config: Config, data: Mapping[str, str | Path | None] | None
 ) -> dict[str, Choice]:
     corpora = {}
-    for label in data or config.corpora:
-        settings = dict(config.corpora.get(label, {}))
+    for given in data or config.corpora:
+        # `table:lab` is the adapter `table` under the name `lab`.
+        kind, _, label = given.rpartition(":") if data and given not in config.corpora else ("", "", given)
+        settings = dict(config.corpora.get(label, {})) | ({"adapter": kind} if kind else {})
         place = f"{file}, corpora.{label}" if label in config.corpora else "--data"
-        if place == "--data" and label not in registry.corpora and ".csv" in f"{label}{(data or {})[label]}":
+        on_line, name = (data or {}).get(given), str(settings.pop("adapter", label))
+        if place == "--data" and name not in registry.corpora and ".csv" in f"{label}{on_line}":
             raise UserError(
-                f"--data: unknown corpus {label!r}. For your own CSV file, write --data table=PATH."
+                f"--data: unknown corpus {name!r}. For your own CSV file, write --data table=PATH, "
+                "or --data table:NAME=PATH to name it."
             )
-        adapter: type[Adapter] = registry.adapter(str(settings.pop("adapter", label)), place)
-        in_config, on_line = settings.pop("path", None), (data or {}).get(label)
+        if not label or label in corpora:
+            raise UserError(f"--data {given}: each corpus needs a name of its own")
+        adapter: type[Adapter] = registry.adapter(name, place)
+        in_config = settings.pop("path", None)
         path = None if in_config is None else file.parent / Path(str(in_config)).expanduser()
         path = Path(on_line).expanduser() if on_line else path
         if adapter.needs_path and path is None:
@@ -157,12 +172,3 @@ def _corpora(
     if not corpora:
         raise UserError(f"{file}: no corpora. List them under `corpora`, or give --data NAME=PATH.")
     return corpora
-
-
-def _owners(key: str, choices: Sequence[Choice], place: str, also: Sequence[str] = ()) -> list[Choice]:
-    """The choices that have the setting `key`. There must be one."""
-    owners = [choice for choice in choices if key in choice.cls.setting_types()]
-    if not owners:
-        known = [*also, *(name for choice in choices for name in choice.cls.setting_types())]
-        raise UserError(f"{place}: {unknown('setting', key, known)}")
-    return owners

@@ -52,7 +52,7 @@ def forecast(plan: Plan, store: Store, display: Display) -> pd.DataFrame:
         status, seconds = _status(run, store, *costs.get(run.kind, (float("nan"),) * 2))
         if run.kind in declined:
             status, seconds = "declines", 0
-        rows.append((run.corpus.name, run.label, run.setup.seed, status, seconds, run.folder))
+        rows.append((str(run.corpus), run.label, run.setup.seed, status, seconds, run.folder))
     table = pd.DataFrame(rows, columns=["train_corpus", "method", "seed", "status", "seconds", "run"])
     if not display.console.quiet:
         print(_text(table, features, plan), flush=True)
@@ -127,7 +127,7 @@ def _costs(run: Run, plan: Plan, store: Store) -> tuple[float, float]:
     fit = max(planned[0], 1) * epoch + planned[0] * per_frame * _frames(corpus.monitor)
     records = [store.read_json(r.record) for r in plan.runs if r.kind == run.kind and store.has(r.record)]
     known = [record["training_seconds"] for record in records if record["threads"] == plan.allocation.threads]
-    return fmean(known or [fit]), per_frame * sum(map(_frames, corpus.reported.values()))
+    return fmean(known or [fit]), per_frame * sum(_frames(each.data) for each in corpus.reported)
 
 
 def _sample(train: Partition, per_clip: bool) -> list[Example]:

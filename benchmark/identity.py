@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from lubench import randomness, training
-from lubench.experiment import Choice
+from lubench.choice import Choice
 from lubench.files import digest
 from lubench.fingerprint import code_hash, files_reached, fingerprint, live_values, source_hash
 from lubench.method import Method

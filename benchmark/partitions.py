@@ -16,6 +16,7 @@ from lubench.fingerprint import fingerprint
 from lubench.labels import Labels
 from lubench.method import Example
 from lubench.parallel import batches
+from lubench.raters import agreement
 
 
 @dataclass(frozen=True)
@@ -56,14 +57,14 @@ class Partition:
                     scope = target, None if corpus.per_clip else recording.id
                     raters = given.raters or range(given.values.shape[1])
                     groups[place] = [numbers.setdefault((scope, rater), len(numbers)) for rater in raters]
-            weights = _evaluator_weights(ratings, groups) if weighted else None
+            weights = agreement(ratings, groups).clip(min=0)[groups] if weighted else None
             return Labels.from_ratings(ratings, floor, weights)
 
         content = [
             {target: digest(r.values, weighted and r.raters) for target, r in recording.ratings.items()}
             for recording in recordings
         ]
-        source = fingerprint(Partition, Labels, harness=False)
+        source = fingerprint(Partition, Labels, agreement, harness=False)
         key = digest(content, rows, targets, corpus.per_clip, float(floor), weighted, source)
         # A group must not straddle batches.
         parts = (
@@ -106,10 +107,10 @@ class Partition:
             for recording, speaker, span in zip(self.recordings, self._speakers(), self.spans, strict=True)
         ]
 
-    def sample(self, frames: int) -> "Partition":
-        """A fixed, scattered choice of whole recordings that hold about `frames` frames."""
+    def sample(self, frames: int, longest: float = np.inf) -> "Partition":
+        """A fixed, scattered choice of whole recordings with about `frames` frames, `longest` from each."""
         order = sorted(range(len(self.recordings)), key=lambda i: self.recordings[i].speech.key)
-        before = accumulate((self.recordings[i].speech.frames for i in order), initial=0)
+        before = accumulate((min(self.recordings[i].speech.frames, longest) for i in order), initial=0)
         chosen = [i for i, total in zip(order, before, strict=False) if total < frames]
         rows, ratings = [self.rows[i] for i in chosen], self.arrays[0]
         parts = (self.labels[self.spans[i]] for i in chosen)
@@ -139,21 +140,3 @@ def _cached(key: str, shape: tuple[int, ...], parts: Iterable[Labels]) -> tuple[
 
 def _spans(rows: list[int]) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise(accumulate(rows, initial=0))]
-
-
-def _evaluator_weights(ratings: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Each group's correlation with the mean of the other raters; 0 if that is negative or undefined."""
-    present = ~np.isnan(ratings)
-    count = present.sum(-1, keepdims=True)
-    others = (np.nansum(ratings, -1, np.float64, keepdims=True) - ratings) / (count - 1).clip(min=1)
-    paired = present & (count > 1)
-    group = groups[paired]
-
-    def average(values: np.ndarray) -> np.ndarray:
-        size = groups.max() + 1
-        return np.bincount(group, values, size) / np.bincount(group, minlength=size).clip(min=1)
-
-    x, y = (values - average(values)[group] for values in (ratings[paired], others[paired]))
-    norm = np.sqrt(average(x * x) * average(y * y))
-    correlation = np.divide(average(x * y), norm, out=np.zeros_like(norm), where=norm > 1e-12)
-    return correlation.clip(min=0)[groups]

@@ -1,15 +1,16 @@
-"""The plan: one run for every seed, corpus and method."""
+"""The plan: one run for every seed, condition, corpus and method."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 from lubench.allocation import Allocation
-from lubench.audio import FRAME_RATE, Speech
-from lubench.description import describe
-from lubench.experiment import Choice, Experiment
+from lubench.audio import Speech
+from lubench.choice import Choice
+from lubench.config import Config
+from lubench.description import describe, section
+from lubench.experiment import Experiment
 from lubench.features import Feature
 from lubench.files import digest, slug
 from lubench.identity import Identity
@@ -17,28 +18,36 @@ from lubench.method import Method, Setup
 from lubench.partitions import Partition
 from lubench.prepared import PreparedCorpus
 from lubench.progress import Display
-from lubench.record import Record
+from lubench.protocol import Protocol, Reported
+from lubench.record import Axes, Record, spelled
 from lubench.store import FORMAT
 
 
 @dataclass(frozen=True)
 class RunCorpus:
-    """What a run needs of a prepared corpus, in any process. `about` goes into the run's record."""
+    """What a run needs of the data, in any process. `about` goes into the run's record."""
 
     name: str
+    condition: Axes
     train: Partition
     monitor: Partition | None
-    reported: dict[str, Partition]
+    reported: list[Reported]
     about: dict[str, Any]
 
     @classmethod
-    def of(cls, prepared: PreparedCorpus) -> "RunCorpus":
+    def of(cls, source: Protocol, seed: int, condition: Axes, reported: list[Reported]) -> "RunCorpus":
+        prepared, train = source.corpus, source.train(seed)
         about = {
             "adapter": prepared.adapter.name,
             "settings": prepared.adapter.settings() | {"spread_floor": prepared.floor},
-            "training_data": prepared.train.key,
+            "raters": source.config.raters,
+            "delay_frames": source.delay,
+            "training_data": train.key,
         }
-        return cls(prepared.name, prepared.train, prepared.monitor, prepared.reported, about)
+        return cls(prepared.name, condition, train, source.monitor, reported, about)
+
+    def __str__(self) -> str:
+        return f"{self.name} ({spelled(self.condition)})" if self.condition else self.name
 
 
 @dataclass(frozen=True)
@@ -53,11 +62,10 @@ class Run:
     identity: Identity
     corpus: RunCorpus
     setup: Setup
-    median_frames: int
     key: str
 
     def __str__(self) -> str:
-        return f"{self.label} on {self.corpus.name}, seed {self.setup.seed}"
+        return f"{self.label} on {self.corpus}, seed {self.setup.seed}"
 
     def method(self) -> Method:
         """A new, unfitted method."""
@@ -77,7 +85,7 @@ class Run:
     @property
     def kind(self) -> tuple[str, str]:
         """Runs of one kind differ only in their seed."""
-        return self.label, self.corpus.name
+        return self.label, str(self.corpus)
 
     @property
     def folder(self) -> str:
@@ -99,10 +107,10 @@ class Run:
         """The file that says why the run failed."""
         return f"{self.folder}/failure.json"
 
-    def predictions(self, partition: str) -> str:
+    def predictions(self, reported: Reported) -> str:
         """The file for a partition's predictions. Its name changes with the audio, not with the labels."""
-        key = digest(self.corpus.reported[partition].audio_key, self.median_frames)
-        return f"{self.folder}/predictions/{partition}-{key[:16]}.safetensors"
+        key = digest(reported.data.audio_key, reported.readout.key)
+        return f"{self.folder}/predictions/{reported.partition}-{key[:16]}.safetensors"
 
 
 @dataclass(frozen=True)
@@ -113,49 +121,63 @@ class Plan:
     allocation: Allocation
     record: Record
     plugins: list[Path]
+    config: Config
 
 
 def make_plan(experiment: Experiment, allocation: Allocation, display: Display) -> Plan:
     """Load the corpora. Seeds vary slowest, so that an interrupted plan has results for every method."""
     for problem in experiment.problems:
         display.say(f"Warning: {problem}")
-    identities = {label: Identity.of(choice) for label, choice in experiment.methods.items()}
-    precisions = {
-        label: allocation.precision if choice.build().reducible else "float32"
-        for label, choice in experiment.methods.items()
-    }
-    corpora = []
-    for name, choice in experiment.corpora.items():
-        display.say(f"Loading {name}")
-        corpora.append(PreparedCorpus.load(name, choice.build(), choice.path, list(experiment.config.report)))
-    record = describe(experiment, corpora, precisions)
-    for note in dict.fromkeys(note for section in record.sections for note in section.notes):
-        display.say(f"  {note}")
+    methods, first = experiment.methods, experiment.config.first_seed
+    identities = {label: Identity.of(choice) for label, choice in methods.items()}
+    reducible = {label: choice.build().reducible for label, choice in methods.items()}
+    loaded: dict[str, PreparedCorpus] = {}
 
-    runs = []
-    for prepared in corpora:
-        corpus, per_clip = RunCorpus.of(prepared), prepared.corpus.per_clip
-        # An odd number of frames, so that the window is centred.
-        median_frames = 1 if per_clip else round(experiment.config.median_filter * FRAME_RATE) // 2 * 2 + 1
-        data = corpus.train.key, corpus.monitor and corpus.monitor.key
-        common = Setup(corpus.train.targets, per_clip, prepared.scale, prepared.floor, device="")
-        for seed, (label, choice) in product(range(experiment.config.seeds), experiment.methods.items()):
-            setup = replace(common, seed=seed, precision=precisions[label])
-            key = digest(FORMAT, identities[label].key, data, vars(setup))
-            run = Run(label, choice, identities[label], corpus, setup, median_frames, key)
-            runs.append(run.on(allocation.devices[0]))
-    return Plan(sorted(runs, key=lambda run: run.setup.seed), allocation, record, experiment.plugins)
+    def load(name: str, choice: Choice) -> PreparedCorpus:
+        if (key := digest(name, choice.given)) not in loaded:
+            display.say(f"Loading {name}")
+            loaded[key] = PreparedCorpus.load(name, choice.build(), choice.path, experiment.config.report)
+        return loaded[key]
+
+    runs, sections = [], []
+    for condition in experiment.grid.conditions:
+        config = condition.config
+        precision = allocation.precision if config.precision == "auto" else config.precision
+        precisions = {label: precision if reducible[label] else "float32" for label in methods}
+        protocols = {name: Protocol(load(name, choice), config) for name, choice in condition.corpora.items()}
+        for name, source in protocols.items():
+            tests = [protocols[each] for each in dict.fromkeys([name, *experiment.grid.tests])]
+            reported = [each for test in tests for each in source.on(test)]
+            sections += [section(condition, source, protocols[r.corpus], r, precisions) for r in reported]
+            prepared = source.corpus
+            common = Setup(prepared.train.targets, source.per_clip, prepared.scale, prepared.floor, device="")
+            for seed in range(first, first + config.seeds):
+                corpus = RunCorpus.of(source, seed, condition.axes, reported)
+                data = corpus.train.key, corpus.monitor and corpus.monitor.key
+                for label, choice in methods.items():
+                    setup = replace(common, seed=seed, precision=precisions[label])
+                    key = digest(FORMAT, identities[label].key, data, vars(setup))
+                    run = Run(label, choice, identities[label], corpus, setup, key)
+                    runs.append(run.on(allocation.devices[0]))
+    for note in dict.fromkeys(note for each in sections for note in each.notes):
+        display.say(f"  {note}")
+    record = describe(experiment, identities, sections)
+    runs.sort(key=lambda run: run.setup.seed)
+    return Plan(runs, allocation, record, experiment.plugins, experiment.config)
 
 
 def missing_features(runs: Sequence[Run]) -> Iterator[tuple[Run, Feature, list[Speech]]]:
-    """Each feature that the cache lacks for some of a corpus's recordings, with a run that needs it."""
+    """Each feature that the cache lacks for some recordings, with a run that needs it."""
     seen = set()
     for run in {run.kind: run for run in runs}.values():
         feature, corpus = run.method().feature, run.corpus
-        if feature is None or (feature.key, corpus.name) in seen:
+        if feature is None:
             continue
-        seen.add((feature.key, corpus.name))
-        parts = [corpus.train, *corpus.reported.values(), *filter(None, [corpus.monitor])]
+        whole = [reported.data for reported in corpus.reported if not reported.readout.window]
+        parts = [
+            p for p in (corpus.train, *whole, corpus.monitor) if p and (feature.key, p.audio_key) not in seen
+        ]
+        seen |= {(feature.key, part.audio_key) for part in parts}
         speeches = dict.fromkeys(recording.speech for part in parts for recording in part.recordings)
         if missing := [speech for speech in speeches if not feature.is_ready(speech)]:
             yield run, feature, missing

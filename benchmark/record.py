@@ -1,17 +1,70 @@
 """plan.json: which stored runs make up the folder's tables, and what the tables must say about them."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from pathlib import PurePath
+from typing import Any
 
+from lubench.errors import UserError
 from lubench.store import Store
+
+#: The columns of the score files, which no axis may be called.
+FIELDS = (
+    "train_corpus",
+    "test_corpus",
+    "partition",
+    "method",
+    "seed",
+    "speaker",
+    "target",
+    "metric",
+    "value",
+)
+#: Every pair of a table's methods is tested, so the work grows with the square of their number.
+MOST_METHODS = 200
+Value = int | float | str
+#: A value for each of some axes of a grid.
+Axes = dict[str, Value]
+
+
+def spelled(axes: Axes) -> str:
+    """The values as in `raters=4, label_delay=2`."""
+    return ", ".join(f"{name}={value}" for name, value in axes.items())
 
 
 @dataclass(frozen=True)
-class Entry:
-    """One run on one reported partition. `run`, `predictions` and `labels` are paths in the folder."""
+class Place:
+    """Where a model was trained and is scored, and under which condition of the grid."""
 
     train_corpus: str
     test_corpus: str
     partition: str
+    condition: Axes = field(default_factory=dict, kw_only=True)
+
+    @property
+    def place(self) -> tuple[str, str, str, frozenset[tuple[str, Value]]]:
+        """Equal for a section and its entries."""
+        return self.train_corpus, self.test_corpus, self.partition, frozenset(self.condition.items())
+
+    @property
+    def matched(self) -> bool:
+        """Whether the model is scored on the corpus that it was trained on."""
+        return self.train_corpus == self.test_corpus
+
+    @property
+    def corpora(self) -> str:
+        """The corpus, or the training and the test corpus."""
+        return self.test_corpus if self.matched else f"{self.train_corpus} → {self.test_corpus}"
+
+    @property
+    def title(self) -> str:
+        """The place in words."""
+        return ", ".join(filter(None, [self.corpora, f"{self.partition} partition", spelled(self.condition)]))
+
+
+@dataclass(frozen=True)
+class Entry(Place):
+    """One run on one reported partition. `run`, `predictions` and `labels` are paths in the folder."""
+
     method: str
     seed: int
     status: str
@@ -22,15 +75,33 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Section:
-    """One reported partition. `best` holds the best possible scores by target and metric, if known."""
+class Section(Place):
+    """One reported partition. `best` holds the best possible scores by target and metric, if known.
 
-    train_corpus: str
-    test_corpus: str
-    partition: str
+    `protocol` hashes the training data and all that is done alike for every method.
+    """
+
     targets: list[str]
     notes: list[str]
     best: dict[str, dict[str, float]]
+    adapter: str = ""
+    per_clip: bool | None = None
+    protocol: str = ""
+
+
+@dataclass(frozen=True)
+class About:
+    """A row of the tables: the class `name`, under the label `base` in the config, with the values `axes`.
+
+    `identity` hashes its settings and code. `source` is the file that its predictions were imported from.
+    """
+
+    name: str
+    base: str
+    axes: Axes = field(default_factory=dict)
+    identity: str = ""
+    budget: str = ""
+    source: str = ""
 
 
 @dataclass(frozen=True)
@@ -44,14 +115,26 @@ class Record:
     anchors: list[str]
     sections: list[Section]
     entries: list[Entry]
+    axes: list[str]
+    about: dict[str, About]
 
     def write(self, store: Store) -> None:
         store.write_json("plan.json", asdict(self))
 
     @classmethod
     def read(cls, store: Store) -> "Record":
-        content = store.read_json("plan.json")
+        if not store.has("plan.json"):
+            raise UserError(
+                f"{store.root}: no plan.json. Give the output folder of a `lubench run` that has ended."
+            )
+        content: dict[str, Any] = {"axes": []} | store.read_json("plan.json")
         del content["format"]
         content["sections"] = [Section(**section) for section in content["sections"]]
         content["entries"] = [Entry(**entry) for entry in content["entries"]]
+        for entry in content["entries"]:
+            for path in map(PurePath, (entry.run, entry.predictions, entry.labels)):
+                if path.anchor or ".." in path.parts or len(path.parts) < 2:
+                    raise UserError(f"{store.root / 'plan.json'}: {path} is no place for a result")
+        about = content.get("about", {})
+        content["about"] = {m: About(**about[m]) if m in about else About(m, m) for m in content["methods"]}
         return cls(**content)

@@ -14,10 +14,12 @@ from typing import Any, NoReturn
 
 from lubench.adapter import Adapter
 from lubench.errors import UserError, explain, place_of, unknown
+from lubench.family import Family
 from lubench.files import digest
 from lubench.method import Method
 
 ENTRY_POINTS = "lubench.plugins"
+_KINDS = Method, Family, Adapter
 
 
 class Registry:
@@ -28,7 +30,7 @@ class Registry:
     """
 
     def __init__(self) -> None:
-        self.methods: dict[str, type[Method]] = {}
+        self.methods: dict[str, type[Method | Family]] = {}
         self.corpora: dict[str, type[Adapter]] = {}
         self.problems: list[str] = []
         self.files: list[Path] = []
@@ -50,18 +52,16 @@ class Registry:
         if isinstance(source, ModuleType):
             members = dict.fromkeys(cls for cls in vars(source).values() if isinstance(cls, type))
             own = [cls for cls in members if f"{cls.__module__}.".startswith(f"{source.__name__}.")]
-            return [
-                self.add(cls)[0] for cls in own if issubclass(cls, Method | Adapter) and "name" in vars(cls)
-            ]
+            return [self.add(cls)[0] for cls in own if issubclass(cls, _KINDS) and "name" in vars(cls)]
         name = vars(source).get("name")
-        if not issubclass(source, Method | Adapter) or not isinstance(name, str) or not name.strip():
+        if not issubclass(source, _KINDS) or not isinstance(name, str) or not name.strip():
             raise UserError(f"{source.__name__} must subclass Method or Adapter, and set its own `name`")
         if inspect.isabstract(source):
             raise UserError(
                 f"{source.__name__} must define {' and '.join(sorted(source.__abstractmethods__))}"
             )
         source.setting_types()
-        table: dict[str, Any] = self.methods if issubclass(source, Method) else self.corpora
+        table: dict[str, Any] = self.corpora if issubclass(source, Adapter) else self.methods
         if table.setdefault(name, source) is not source:
             raise UserError(
                 f"{source.__name__} has the name {name!r}, which {table[name].__name__} has taken"
@@ -80,7 +80,7 @@ class Registry:
             raise UserError(f"{path}: defines no subclass of Method or Adapter that sets its own `name`")
         return found
 
-    def method(self, name: str, place: str) -> type[Method]:
+    def method(self, name: str, place: str) -> type[Method | Family]:
         """The method called `name`. `place` says where the user wrote it."""
         return self.methods.get(name) or self.refuse("method", name, self.methods, place)
 

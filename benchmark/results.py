@@ -1,8 +1,9 @@
-"""Scores, tests and tables, derived from an output folder's stored predictions alone."""
+"""Scores and their standings, derived from an output folder's stored predictions alone."""
 
 import json
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 
@@ -10,24 +11,16 @@ import pandas as pd
 
 from lubench.files import cache_folder, digest, write_atomically
 from lubench.fingerprint import fingerprint
-from lubench.leaderboard import leaderboard
-from lubench.record import Entry, Record
-from lubench.scoring import score
-from lubench.significance import significance
-from lubench.store import Store
+from lubench.parallel import in_threads
+from lubench.prediction import Prediction
+from lubench.record import Entry, Record, Section
+from lubench.scoring import BETTER, score_groups
+from lubench.standings import SUMMARY_FIELDS, TEST_FIELDS, Column, Rules, stacked
+from lubench.store import Store, Truth
 
-KEYS = ["train_corpus", "test_corpus", "partition", "method", "seed"]
-TABLES = ("scores.csv", "speaker_scores.csv", "significance.csv", "leaderboard.md", "plan.json")
+PLACE = ["train_corpus", "test_corpus", "partition"]
 #: Speaker, target, metric and value.
 Row = tuple[str | None, str, str, float]
-
-
-@dataclass(frozen=True)
-class Results:
-    """The scores, and the leaderboard as Markdown."""
-
-    scores: pd.DataFrame
-    leaderboard: str
 
 
 class Scorer:
@@ -35,45 +28,122 @@ class Scorer:
 
     def __init__(self, store: Store) -> None:
         self._store, self._code = store, fingerprint(Scorer)
-        self._truth = lru_cache(maxsize=4)(store.read_truth)
+        self.truth = lru_cache(maxsize=4)(store.read_truth)
         self._labels_key = cache(store.content_key)
 
     def __call__(self, entry: Entry) -> list[Row]:
         """The scores over the whole partition, whose speaker is None, and over each speaker's recordings."""
+        self._store.require(entry.labels)
+        self._store.require(entry.predictions)
         key = digest(self._code, self._labels_key(entry.labels), self._store.content_key(entry.predictions))
         path = cache_folder() / f"scores/{key}.json"
         with suppress(OSError, ValueError):
             return [tuple(row) for row in json.loads(path.read_bytes())]
-        truth, prediction = self._truth(entry.labels), self._store.read_prediction(entry.predictions)
-        groups: list[tuple[str | None, Any]] = [(None, slice(None)), *truth.speaker_rows.items()]
+        prediction, truth = self.read(entry)
+        groups: dict[str | None, Any] = {None: slice(None), **truth.speaker_rows}  # type: ignore[dict-item]
+        found = score_groups(truth.labels, prediction, truth.targets, groups.values())
         rows = [
             (speaker, target, metric, value)
-            for speaker, own in groups
-            for (target, metric), value in score(truth.labels[own], prediction[own], truth.targets).items()
+            for speaker, scores in zip(groups, found, strict=True)
+            for (target, metric), value in scores.items()
         ]
         with suppress(OSError):
             write_atomically(path, json.dumps(rows))
         return rows
 
+    def read(self, entry: Entry) -> tuple[Prediction, Truth]:
+        """An entry's prediction, and the labels of its targets."""
+        return self._store.read_prediction(entry.predictions, self.truth(entry.labels))
 
-def write_results(store: Store, width: int | None = None) -> Results:
-    """Write the score files and the leaderboard for the folder's plan. The returned tables fit `width`."""
-    record, scorer = Record.read(store), Scorer(store)
-    pooled, by_speaker = [], []
-    for entry in record.entries:
-        if entry.status == "finished":
-            keys = [getattr(entry, key) for key in KEYS]
-            rows = scorer(entry)
-            pooled += [(*keys, *row[1:]) for row in rows if row[0] is None]
-            by_speaker += [(*keys, *row) for row in rows if row[0] is not None]
-    table = pd.DataFrame(pooled, columns=[*KEYS, "target", "metric", "value"])
-    tests = significance(table, set(record.anchors))
-    markdown = leaderboard(record, table, tests)
-    store.write_csv("scores.csv", table)
-    store.write_csv(
-        "speaker_scores.csv",
-        pd.DataFrame(by_speaker, columns=[*KEYS, "speaker", "target", "metric", "value"]),
-    )
-    store.write_csv("significance.csv", tests)
-    write_atomically(store.root / "leaderboard.md", markdown)
-    return Results(table, markdown if width is None else leaderboard(record, table, tests, width))
+
+class Results:
+    """All that the tables and figures of a folder's plan are made of."""
+
+    def __init__(self, store: Store, rules: Rules) -> None:
+        self.store, self.rules, self.record, self.scorer = store, rules, Record.read(store), Scorer(store)
+        self._entries: dict[object, list[Entry]] = defaultdict(list)
+        for entry in self.record.entries:
+            self._entries[entry.place].append(entry)
+        finished = [entry for entry in self.record.entries if entry.status == "finished"]
+        # In the order of their labels, so that each file of them is read once.
+        order = sorted(range(len(finished)), key=lambda index: finished[index].labels)
+        rows = dict(zip(order, in_threads(self.scorer, [finished[index] for index in order]), strict=True))
+        self._scored = [(entry, rows[index]) for index, entry in enumerate(finished)]
+
+        cells = defaultdict(list)
+        for entry, own in self._scored:
+            place = entry.place
+            for speaker, target, metric, value in own:
+                if (speaker is None) == (rules.over == "seeds"):
+                    unit = entry.seed if speaker is None else speaker
+                    cells[place, target, metric].append((entry.method, unit, value))
+        self._columns = {
+            (section.place, target): {
+                metric: Column(scores, better, rules, self.record.anchors, self._failed(section))
+                for metric, better in BETTER.items()
+                if (scores := cells.get((section.place, target, metric)))
+            }
+            for section in self.record.sections
+            for target in section.targets
+        }
+
+    def entries(self, section: Section) -> list[Entry]:
+        return self._entries[section.place]
+
+    def methods(self, *sections: Section) -> list[str]:
+        """The methods that were planned for any of `sections`."""
+        planned = {entry.method for section in sections for entry in self.entries(section)}
+        return [method for method in self.record.methods if method in planned]
+
+    def columns(self, section: Section, target: str) -> dict[str, Column]:
+        """By metric, those for which some method has a score."""
+        return self._columns.get((section.place, target), {})
+
+    def scores(self, by_speaker: bool = False) -> pd.DataFrame:
+        """`scores.csv` or `speaker_scores.csv`."""
+        fields = ["speaker", "target", "metric", "value"]
+        parts = (
+            self.keys(entry) | dict(zip(fields, zip(*own, strict=True), strict=True))
+            for entry, rows in self._scored
+            if (own := [row for row in rows if (row[0] is not None) == by_speaker])
+        )
+        return self._table(parts, [*PLACE, "method", "seed", *fields[not by_speaker :]], self.record.axes)
+
+    def tests(self) -> pd.DataFrame:
+        """`significance.csv`."""
+        parts = (keys | column.tests() for keys, column in self._keyed())
+        return self._table(parts, [*PLACE, "target", "metric", *TEST_FIELDS], self.conditions)
+
+    def summary(self) -> pd.DataFrame:
+        """`summary.csv`."""
+        parts = (keys | column.summary() for keys, column in self._keyed())
+        return self._table(parts, [*PLACE, "target", "metric", *SUMMARY_FIELDS], self.conditions)
+
+    @property
+    def conditions(self) -> list[str]:
+        """The axes that are not a method's."""
+        return [axis for axis in self.record.axes if any(axis in s.condition for s in self.record.sections)]
+
+    def keys(self, place: Section | Entry) -> dict[str, Any]:
+        """The values of the CSV files' leading columns, and of the axes."""
+        keys = {name: getattr(place, name) for name in PLACE} | place.condition
+        if isinstance(place, Entry):
+            keys |= {"method": place.method, "seed": place.seed} | self.record.about[place.method].axes
+        return keys
+
+    def _failed(self, section: Section) -> set[str]:
+        return {entry.method for entry in self.entries(section) if entry.status == "failed"}
+
+    def _keyed(self) -> Iterator[tuple[dict[str, Any], Column]]:
+        for section in self.record.sections:
+            for target in section.targets:
+                for metric, column in self.columns(section, target).items():
+                    yield self.keys(section) | {"target": target, "metric": metric}, column
+
+    @staticmethod
+    def _table(parts: Iterator[dict[str, Any]], fields: list[str], axes: list[str]) -> pd.DataFrame:
+        table = stacked(parts, [*fields, *axes])
+        for axis in axes:
+            if table[axis].dtype == float and table[axis].hasnans:
+                table[axis] = table[axis].convert_dtypes()
+        return table

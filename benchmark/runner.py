@@ -1,47 +1,47 @@
 """Carrying out a plan: features first, then the runs, then the tables."""
 
-import shutil
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from lubench import slurm
 from lubench.errors import RunsFailed, UserError
 from lubench.execution import Outcome, execute, is_finished
+from lubench.importing import keep_imported
 from lubench.parallel import in_threads
 from lubench.plan import Plan, Run, missing_features
 from lubench.pool import run_in_workers
 from lubench.progress import Display, plural
 from lubench.record import Entry
-from lubench.results import Results, write_results
+from lubench.reporting.build import Report, write_report
+from lubench.reporting.markdown import for_terminal
+from lubench.sharing import borrow
 from lubench.shipment import Shipment
+from lubench.standings import Rules
 from lubench.store import Store
 from lubench.tracking import Tracker
 from lubench.watch import Watch
 
 
-def run_plan(plan: Plan, out: Path, display: Display) -> Results:
+def run_plan(plan: Plan, out: Path, display: Display) -> Report:
     """Do every run that is not finished, and write the tables. Raise `RunsFailed` last, if any did."""
-    with _locked(out) as store:
+    store = Store(out)
+    with store.locked():
         if not plan.allocation.slurm and slurm.queued(store):
             raise UserError(f"{out}: Slurm jobs are using this folder. Add --slurm to rejoin them.")
         tracker = Tracker(store, plan.record.name, display.say)
         by_run = _run_all(plan, store, tracker, display)
         slurm.tidy(store)
         entries = [entry for own in by_run.values() for entry in own]
-        replace(plan.record, entries=entries).write(store)
-        terminal = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
-        results = write_results(store, terminal)
+        keep_imported(replace(plan.record, entries=entries), store, display.say).write(store)
+        results = write_report(store, Rules(), plan.config.figures, reuse=True)
         tracker.catch_up(by_run)
 
     if not display.console.quiet:
-        print(results.leaderboard, flush=True)
-    display.say(f"Results are in {out}. {tracker.hint()}")
+        print(for_terminal(results.document), flush=True)
+    page = f"; open {out / 'report.html'}" if plan.config.figures else ""
+    display.say(f"Results are in {out}{page}. {tracker.hint()}")
     problems = [
         f"{title} failed: {first.reason} (see {out / first.run}/failure.json)"
         for title, (first, *_) in by_run.items()
@@ -54,44 +54,26 @@ def run_plan(plan: Plan, out: Path, display: Display) -> Results:
     return results
 
 
-@contextmanager
-def _locked(out: Path) -> Iterator[Store]:
-    lock = FileLock(out / ".lock")
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        lock.acquire(timeout=0)
-    except Timeout as error:
-        raise UserError(
-            f"{out}: another lubench command is using this folder. Wait, or give --out."
-        ) from error
-    except OSError as error:
-        raise UserError(f"{out}: cannot be used as the output folder ({error.strerror})") from error
-    try:
-        (store := Store(out)).sweep(".", "labels")
-        yield store
-    finally:
-        lock.release()
-
-
 def _run_all(plan: Plan, store: Store, tracker: Tracker, display: Display) -> dict[str, list[Entry]]:
     """Each run's entries, by its title."""
-    finished = {run.folder for run in plan.runs if is_finished(run, store)}
-    done = sum(run.folder in finished for run in plan.runs)
+    for folder, count in borrow(plan.runs, store, plan.record.name, plan.config.threads).items():
+        display.say(f"Copied {plural(count, 'equal run')} from {folder}")
+    waiting = [run for run in plan.runs if not is_finished(run, store)]
+    done = len(plan.runs) - len(waiting)
     display.say(f"{plural(len(plan.runs), 'run')}, {done} already finished ({plan.allocation})")
-    corpora = {run.corpus.name: run.corpus for run in plan.runs}.values()
-    labels = {
-        (c.name, n): store.write_truth(f"{c.name}-{n}", p) for c in corpora for n, p in c.reported.items()
-    }
+    reported = {id(each): each for run in plan.runs for each in run.corpus.reported}
+    labels = {key: store.write_truth(f"{r.corpus}-{r.partition}", r.data) for key, r in reported.items()}
     outcomes = dict.fromkeys(map(str, plan.runs), Outcome("finished"))
 
     def entries(run: Run) -> list[Entry]:
-        corpus, outcome = run.corpus.name, outcomes[str(run)]
+        outcome = outcomes[str(run)]
         return [
             Entry(
-                *(corpus, corpus, name, run.label, run.setup.seed, outcome.status, outcome.reason),
-                *(run.folder, run.predictions(name), labels[corpus, name]),
+                *(run.corpus.name, each.corpus, each.partition, run.label, run.setup.seed),
+                *(outcome.status, outcome.reason, run.folder, run.predictions(each), labels[id(each)]),
+                condition=run.corpus.condition,
             )
-            for name in run.corpus.reported
+            for each in run.corpus.reported
         ]
 
     def on_end(run: Run, outcome: Outcome) -> None:
@@ -99,14 +81,13 @@ def _run_all(plan: Plan, store: Store, tracker: Tracker, display: Display) -> di
         tracker.log_run(str(run), entries(run))
 
     # Runs with one key share a folder. One goes first, and the others then find most of their work done.
-    waiting = list(plan.runs)
-    while waiting := [run for run in waiting if not is_finished(run, store)]:
+    while waiting:
         batch = list({run.folder: run for run in waiting}.values())
         _extract_features(batch, display)
         with display.bar():
             _dispatch(batch, plan, store, Watch(batch, len(plan.allocation.devices), display, on_end))
         titles = set(map(str, batch))
-        waiting = [run for run in waiting if str(run) not in titles]
+        waiting = [run for run in waiting if str(run) not in titles and not is_finished(run, store)]
     return {str(run): entries(run) for run in plan.runs}
 
 

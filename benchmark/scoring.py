@@ -1,5 +1,6 @@
 """The metrics of the dimensional task. Every method is scored here, from its stored predictions."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from itertools import product
 
@@ -22,6 +23,16 @@ METRICS = {
     "crps": 1,
     "coverage_90": 1,
 }
+#: Whether a "greater" or a "less" value is better, or the value to be nearest to.
+BETTER: dict[str, str | float] = {
+    "ccc_mean": "greater",
+    "ccc_std": "greater",
+    "kl_gaussian": "less",
+    "kl_t": "less",
+    "nll": "less",
+    "crps": "less",
+    "coverage_90": 0.9,
+}
 #: The metrics that are averages: their values for each row, or for each rating.
 AVERAGED: dict[str, Callable[[Labels, Distribution], np.ndarray]] = {
     "kl_gaussian": lambda y, q: gaussian_kl(y.mean, y.floored_spread, q.mean(), q.deviation()),
@@ -40,29 +51,58 @@ def score(labels: Labels, prediction: Prediction, targets: tuple[str, ...]) -> S
 
     A metric is absent if the prediction lacks what it needs, or if no row has enough raters.
     """
+    return score_groups(labels, prediction, targets, [slice(None)])[0]
+
+
+def score_groups(
+    labels: Labels, prediction: Prediction, targets: tuple[str, ...], groups: Iterable[slice | np.ndarray]
+) -> list[Scores]:
+    """`score` for each group of rows. The work on single ratings is done once."""
     pairs = {"ccc_mean": (labels.mean, prediction.mean)}
     if prediction.spread is not None:
         pairs["ccc_std"] = labels.spread, prediction.spread
     parts = ((labels[rows], prediction[rows].predictive) for rows in row_batches(labels.ratings))
-    scores = averages(((y, dict.fromkeys(AVERAGED, q)) for y, q in parts if q is not None), targets)
-    for index, target in enumerate(targets):
-        for metric, sides in pairs.items():
-            if (rated := labels.count[:, index] >= METRICS[metric]).any():
-                scores[target, metric] = ccc(*(side[rated, index] for side in sides))
-    return {key: scores[key] for key in product(targets, METRICS) if key in scores}
+    values = row_values((y, dict.fromkeys(AVERAGED, q)) for y, q in parts if q is not None)
+    results = []
+    for rows in groups:
+        count = labels.count[rows]
+        scores = averages({metric: each[rows] for metric, each in values.items()}, count, targets)
+        for (index, target), (metric, sides) in product(enumerate(targets), pairs.items()):
+            # One row has no variance, so its concordance would be 0 whatever is predicted.
+            if (rated := count[:, index] >= METRICS[metric]).sum() > 1:
+                scores[target, metric] = ccc(*(side[rows, index][rated] for side in sides))
+        results.append({key: scores[key] for key in product(targets, METRICS) if key in scores})
+    return results
 
 
-def averages(parts: Iterable[tuple[Labels, dict[str, Distribution]]], targets: tuple[str, ...]) -> Scores:
-    """Pool `AVERAGED` metrics over batches of rows, each with its labels and a distribution per metric."""
-    sums: dict[str, np.ndarray] = {}
+def row_values(parts: Iterable[tuple[Labels, dict[str, Distribution]]]) -> dict[str, np.ndarray]:
+    """`AVERAGED` metrics as [rows, targets], from batches of labels with a distribution for each metric."""
+    found = defaultdict(list)
     for labels, distributions in parts:
         for metric, distribution in distributions.items():
-            rows = (labels.count >= METRICS[metric]).sum(0)
-            average = labels.average(AVERAGED[metric](labels, distribution), METRICS[metric])
-            sums[metric] = sums.get(metric, 0) + np.stack([average * rows, rows], axis=1)
+            values = AVERAGED[metric](labels, distribution)
+            if values.ndim == 3:
+                values = np.einsum("rtk,rtk->rt", values, labels.mask) / labels.count.clip(min=1)
+            found[metric].append(values)
+    return {metric: np.concatenate(values) for metric, values in found.items()}
+
+
+def averages(values: dict[str, np.ndarray], count: np.ndarray, targets: tuple[str, ...]) -> Scores:
+    """The mean of `row_values` over the rows whose `count` of raters is enough."""
     return {
-        (target, metric): float(total / rows)
-        for metric, by_target in sums.items()
-        for target, (total, rows) in zip(targets, by_target, strict=True)
-        if rows
+        (target, metric): float(each[:, index][rated].mean())
+        for metric, each in values.items()
+        for index, target in enumerate(targets)
+        if (rated := count[:, index] >= METRICS[metric]).any()
     }
+
+
+def coverage(labels: Labels, distribution: Distribution, levels: np.ndarray) -> np.ndarray:
+    """[levels, targets]: like `coverage_90`, the share of ratings inside each central interval."""
+    needed = 2 * np.abs(distribution.cdf(labels.ratings) - 0.5)
+    bins, weights = np.searchsorted(levels, needed), labels.mask / labels.count.clip(min=1)[..., None]
+    sums = [
+        np.bincount(bins[:, index].ravel(), weights[:, index].ravel(), len(levels) + 1).cumsum()
+        for index in range(needed.shape[1])
+    ]
+    return np.stack([each[:-1] / max(each[-1], 1e-12) for each in sums], axis=1)

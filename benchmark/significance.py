@@ -1,81 +1,117 @@
-"""One-tailed tests between methods over seeds, Holm's correction, and the marks."""
+"""One-tailed t-tests between all pairs of methods, with effect sizes, intervals and Holm's correction."""
 
-from itertools import permutations
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 ALPHA = 0.05
-TEST_COLUMNS = ["method_a", "method_b", "test", "alternative", "n", "statistic", "p", "p_adjusted"]
-#: Whether a "greater" or a "less" value is better, or the value to be nearest to.
-BETTER: dict[str, str | float] = {
-    "ccc_mean": "greater",
-    "ccc_std": "greater",
-    "kl_gaussian": "less",
-    "kl_t": "less",
-    "nll": "less",
-    "crps": "less",
-    "coverage_90": 0.9,
-}
+#: A method's value for each seed, or for each speaker.
+Sample = Mapping[Hashable, float]
+# Less than this, relative to the values, is rounding and not variation.
+_ROUNDING = 1e-9
 
 
-def column_keys(scores: pd.DataFrame) -> list[str]:
-    """The fields that name a column of the leaderboard."""
-    return [name for name in scores.columns if name not in ("method", "seed", "value")]
+@dataclass(frozen=True)
+class Differences:
+    """Row a minus column b, as [methods, methods]. `error` is NaN where `test` is "none: " and a reason."""
+
+    test: np.ndarray
+    n: np.ndarray
+    difference: np.ndarray
+    error: np.ndarray
+    freedom: np.ndarray
+    #: Hedges' g: the difference in standard deviations, without the bias that a small sample gives it.
+    effect: np.ndarray
+
+    @property
+    def statistic(self) -> np.ndarray:
+        return self.difference / self.error
+
+    @property
+    def margin(self) -> np.ndarray:
+        """Half the width of each difference's two-sided 95 % interval."""
+        return margin(self.error, self.freedom)
+
+    def p(self, alternative: str) -> np.ndarray:
+        """For the hypothesis that a is `alternative` ("greater" or "less") than b."""
+        return special.stdtr(self.freedom, -self.statistic if alternative == "greater" else self.statistic)
 
 
-def significance(scores: pd.DataFrame, anchors: set[str]) -> pd.DataFrame:
-    """Test "a is better than b" for every ordered pair of methods in every column.
-
-    Holm's family is a column's pairs. Pairs with an anchor form a second family, so that they cost the
-    others no power.
-    """
-    keys, rows = column_keys(scores), []
-    for key, column in scores.groupby(keys, sort=False):
-        names = dict(zip(keys, key, strict=True))
-        better = BETTER[names["metric"]]
-        values = {method: group["value"].to_numpy() for method, group in column.groupby("method", sort=False)}
-        if not isinstance(better, str):
-            values, better = {method: np.abs(v - better) for method, v in values.items()}, "less"
-        for with_anchor in (False, True):
-            pairs = [pair for pair in permutations(values, 2) if bool(anchors & set(pair)) == with_anchor]
-            tests = [compare(values[a], values[b], better) for a, b in pairs]
-            adjusted = holm(np.array([test["p"] for test in tests]))
-            rows += [
-                names | {"method_a": a, "method_b": b, "alternative": better, "p_adjusted": p} | test
-                for (a, b), test, p in zip(pairs, tests, adjusted, strict=True)
-            ]
-    return pd.DataFrame(rows, columns=[*keys, *TEST_COLUMNS])
+def margin(error: np.ndarray | float, freedom: np.ndarray | float) -> np.ndarray:
+    """Half the width of a two-sided 95 % t interval."""
+    return special.stdtrit(freedom, 1 - ALPHA / 2) * error
 
 
-def compare(a: np.ndarray, b: np.ndarray, alternative: str) -> dict[str, Any]:
-    """Welch's test that a's mean is `alternative` ("greater" or "less") than b's.
-
-    If one side does not vary, the same formula is the one-sample test against its value.
-    """
-    n = min(len(a), len(b))
-    untested = {"n": n, "statistic": np.nan, "p": np.nan}
-    if not (np.isfinite(a).all() and np.isfinite(b).all()):
-        return untested | {"test": "none: a score is not a number"}
-    if n < 2:
-        return untested | {"test": "none: only one seed"}
-    # Rounding is not variation between seeds.
-    varies = [np.ptp(side) > 1e-9 * np.abs(side).max() for side in (a, b)]
-    if not any(varies):
-        return untested | {"test": "none: neither side varies between seeds"}
-    sizes = np.array([len(a), len(b)])
-    errors = np.array([a.var(ddof=1), b.var(ddof=1)]) * varies / sizes
-    statistic = (a.mean() - b.mean()) / np.sqrt(errors.sum())
-    freedom = errors.sum() ** 2 / (errors**2 / (sizes - 1)).sum()
-    p = special.stdtr(freedom, -statistic if alternative == "greater" else statistic)
-    return {
-        "test": "welch" if all(varies) else "one-sample",
-        "n": sizes[varies].min(),
-        "statistic": statistic,
-        "p": p,
+@np.errstate(all="ignore")
+def welch(samples: Sequence[Sample]) -> Differences:
+    """Welch's test. If one side does not vary, the same formula is the one-sample test against its value."""
+    sides = [np.array(list(sample.values())) for sample in samples]
+    n, mean = np.array([len(side) for side in sides]), np.array([side.mean() for side in sides])
+    varies = np.array([np.ptp(side) > _ROUNDING * np.abs(side).max() for side in sides])
+    squares = np.array([side.var() for side in sides]) * n * varies
+    errors = squares / (n - 1) / n
+    variance = np.add.outer(errors, errors)
+    shares = errors**2 / (n - 1)
+    pooled = np.add.outer((n - 1) * varies, (n - 1) * varies)
+    reasons = {
+        "a score is not a number": ~np.isfinite(np.add.outer(mean, mean)),
+        "only one seed": np.minimum.outer(n, n) < 2,
+        "neither side varies between seeds": ~np.logical_or.outer(varies, varies),
     }
+    both = np.logical_and.outer(varies, varies)
+    tested_one = ~both & ~np.logical_or.reduce(list(reasons.values()))
+    return _differences(
+        np.where(both, "welch", "one-sample"),
+        reasons,
+        np.where(tested_one, pooled + 1, np.minimum.outer(n, n)),
+        np.subtract.outer(mean, mean),
+        (np.sqrt(variance), variance**2 / np.add.outer(shares, shares)),
+        (np.sqrt(np.add.outer(squares, squares) / pooled), pooled),
+    )
+
+
+@np.errstate(all="ignore")
+def paired(samples: Sequence[Sample]) -> Differences:
+    """The paired t-test, over the speakers that both sides have."""
+    units = list(dict.fromkeys(unit for sample in samples for unit in sample))
+    has = np.array([[unit in sample for unit in units] for sample in samples])
+    values = np.array([[sample.get(unit, 0.0) for unit in units] for sample in samples])
+    n, mean, deviation = np.zeros((3, len(samples), len(samples)))
+    for a in range(len(samples)):
+        shared = has[a] & has
+        gaps = np.where(shared, values[a] - values, 0)
+        n[a] = shared.sum(1)
+        mean[a] = gaps.sum(1) / n[a]
+        deviation[a] = np.sqrt((((gaps - mean[a, :, None]) * shared) ** 2).sum(1) / (n[a] - 1))
+    size = np.abs(values).max(axis=1)
+    reasons = {
+        "fewer than two speakers": n < 2,
+        "a score is not a number": ~np.isfinite(mean),
+        "the difference does not vary between speakers": deviation <= _ROUNDING * np.fmax.outer(size, size),
+    }
+    name = np.full(n.shape, "paired")
+    return _differences(
+        name, reasons, n.astype(int), mean, (deviation / np.sqrt(n), n - 1), (deviation, n - 1)
+    )
+
+
+def _differences(
+    name: np.ndarray,
+    reasons: dict[str, np.ndarray],
+    n: np.ndarray,
+    difference: np.ndarray,
+    error: tuple[np.ndarray, np.ndarray],
+    deviation: tuple[np.ndarray, np.ndarray],
+) -> Differences:
+    """`error` and `deviation` come with their degrees of freedom."""
+    untested = np.logical_or.reduce(list(reasons.values()))
+    test = np.select(list(reasons.values()), [f"none: {reason}" for reason in reasons], name)
+    half = deviation[1] / 2
+    unbiased = np.exp(special.gammaln(half) - special.gammaln(half - 0.5)) / np.sqrt(half)
+    effect = np.where(untested | (half < 1), np.nan, unbiased * difference / deviation[0])
+    return Differences(test, n, difference, np.where(untested, np.nan, error[0]), error[1], effect)
 
 
 def holm(p: np.ndarray) -> np.ndarray:
@@ -84,15 +120,3 @@ def holm(p: np.ndarray) -> np.ndarray:
     adjusted = np.full(len(p), np.nan)
     adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)).clip(max=1)
     return adjusted
-
-
-def marks(tests: pd.DataFrame, anchors: set[str], failed: set[str]) -> dict[str, str]:
-    """One column's marks: `**` is better than all other methods, `*` better than some.
-
-    Anchors neither get nor give marks. A method with a failed run gets none, because the seeds that
-    survive may flatter it. If none survives, nobody has been shown to beat it.
-    """
-    ranked = tests[~tests["method_a"].isin(anchors | failed) & ~tests["method_b"].isin(anchors)]
-    wins = (ranked["p_adjusted"] < ALPHA).groupby(ranked["method_a"])
-    all_tested = failed - anchors <= set(tests["method_b"])
-    return {method: "**" if all_tested and won.all() else "*" for method, won in wins if won.any()}

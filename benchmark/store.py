@@ -2,21 +2,26 @@
 
 import json
 import logging
-from dataclasses import dataclass
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from lubench.errors import UserError
-from lubench.files import TEMPORARY, digest, file_key, slug, write_atomically
+from lubench.files import TEMPORARY, digest, file_key, replacing, slug, write_atomically
 from lubench.labels import Labels
 from lubench.partitions import Partition
 from lubench.prediction import Prediction
+from lubench.tabular import csv_text
 
 FORMAT = 1
 
@@ -30,6 +35,13 @@ class Truth:
     ids: list[str]
     speakers: list[str]
     rows: list[int]
+
+    def of(self, targets: tuple[str, ...]) -> "Truth":
+        """The labels of some targets."""
+        if targets == self.targets:
+            return self
+        columns = [self.targets.index(target) for target in targets]
+        return replace(self, labels=self.labels.map(lambda array: array[:, columns]), targets=targets)
 
     @cached_property
     def speaker_rows(self) -> dict[str, np.ndarray]:
@@ -45,6 +57,25 @@ class Store:
 
     root: Path
 
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Make the folder, and keep other commands out of it."""
+        lock = FileLock(self.root / ".lock")
+        try:
+            self.root.mkdir(parents=True, exist_ok=True)
+            lock.acquire(timeout=0)
+        except Timeout as error:
+            raise UserError(
+                f"{self.root}: another lubench command is using this folder. Wait, or use another."
+            ) from error
+        except OSError as error:
+            raise UserError(f"{self.root}: cannot be used as the output folder ({error.strerror})") from error
+        try:
+            self.sweep(".", "labels", "tables", "figures")
+            yield
+        finally:
+            lock.release()
+
     def has(self, name: str) -> bool:
         """Whether a JSON or safetensors file is there, and whole. A damaged one counts as missing."""
         path = self.root / name
@@ -56,6 +87,11 @@ class Store:
             _report_damage(path, path.stat().st_mtime_ns)
             return False
         return True
+
+    def require(self, name: str) -> None:
+        """Refuse to go on without a whole file."""
+        if not self.has(name):
+            raise UserError(f"{self.root / name}: is missing or damaged. Repeat the command that made it.")
 
     def find(self, pattern: str) -> list[str]:
         """The names that match a glob pattern."""
@@ -73,6 +109,19 @@ class Store:
     def remove(self, name: str) -> None:
         (self.root / name).unlink(missing_ok=True)
 
+    def copy_run(self, source: "Store", folder: str) -> None:
+        """Copy a run's folder from `source` in place of ours. Its record comes last, as in training."""
+        record = f"{folder}/run.json"
+        for name in (record, *self.find(f"{folder}/**/*.*")):
+            self.remove(name)
+        names = [name for name in source.find(f"{folder}/**/[!.]*.*") if "/checkpoint-" not in name]
+        for name in sorted(names, key=record.__eq__):
+            self.copy(source, name)
+
+    def copy(self, source: "Store", name: str) -> None:
+        with (source.root / name).open("rb") as original, replacing(self.root / name) as file:
+            shutil.copyfileobj(original, file)
+
     def write_json(self, name: str, content: dict[str, Any]) -> None:
         text = json.dumps({"format": FORMAT} | content, indent=2, default=str, ensure_ascii=False)
         write_atomically(self.root / name, text + "\n")
@@ -83,12 +132,7 @@ class Store:
         return content
 
     def write_csv(self, name: str, table: pd.DataFrame) -> None:
-        """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-        texts = [column for column in table if not pd.api.types.is_numeric_dtype(table[column])]
-        safe = table.assign(
-            **{c: table[c].astype(str).str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True) for c in texts}
-        )
-        write_atomically(self.root / name, safe.to_csv(index=False, lineterminator="\n"))
+        write_atomically(self.root / name, csv_text(table))
 
     def write_arrays(self, name: str, arrays: dict[str, np.ndarray], **about: Any) -> None:
         metadata = {"lubench": json.dumps({"format": FORMAT} | about)}
@@ -102,8 +146,10 @@ class Store:
             self._check_format(name, about)
             return {key: file.get_tensor(key) for key in file.keys()}, about  # noqa: SIM118
 
-    def read_prediction(self, name: str) -> Prediction:
-        return Prediction.from_arrays(self.read_arrays(name)[0])
+    def read_prediction(self, name: str, truth: Truth) -> tuple[Prediction, Truth]:
+        """A prediction, and `truth` cut to the targets that it has."""
+        arrays, about = self.read_arrays(name)
+        return Prediction.from_arrays(arrays), truth.of(tuple(about.get("targets", truth.targets)))
 
     def write_truth(self, title: str, partition: Partition) -> str:
         """Store a partition's labels, and return the file's name."""

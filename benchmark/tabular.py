@@ -1,4 +1,4 @@
-"""Reading a CSV file as people save it, with line numbers for the messages."""
+"""Reading a CSV file as people save it, with line numbers for the messages, and writing one safely."""
 
 import csv
 import io
@@ -15,6 +15,7 @@ import pandas as pd
 from lubench.errors import UserError
 
 _SEPARATORS = ",;\t|"
+_FORMULA = tuple("=+-@\t\r")
 _HEADER_LINES = 50
 _ABSENT = ["", "na", "n/a", "#n/a", "nan", "null", "none"]
 _BLOCK_CHARACTERS = 2**23
@@ -42,12 +43,12 @@ class Sheet:
         cls,
         path: Path,
         required: Sequence[str],
-        text: Collection[str],
+        text: Collection[str] | None,
         numbers: Collection[str] | None = None,
     ) -> "Sheet":
         """Read from the first line that names all `required` columns. Empty rows are skipped.
 
-        The `text` columns are kept as text, and `numbers` (by default all columns) as numbers.
+        The `text` columns are kept as text, and `numbers` as numbers. None means all columns.
         """
         filled: dict[str, bool] = {}
         words: dict[str, dict[str, int]] = defaultdict(dict)
@@ -59,7 +60,7 @@ class Sheet:
             for name, column in block.items():
                 found, at = column.cat.categories, column.array.codes
                 filled[name] = filled.get(name, False) or bool((column != "").any())
-                if name in text:
+                if text is None or name in text:
                     known = [words[name].setdefault(word, len(words[name])) for word in found.tolist()]
                     codes[name].extend(np.array(known, np.int32)[at].data)
                 if numbers is None or name in numbers:
@@ -101,6 +102,24 @@ class Sheet:
                 f"{self.path}, line {line}: {column} {cell!r} {cause}"
                 + (f" (and {more} more)" if more else "")
             )
+
+
+def csv_text(table: pd.DataFrame) -> str:
+    """The table as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def safe(value: object) -> object:
+        return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA) else value
+
+    texts = (name for name in table if not pd.api.types.is_numeric_dtype(table[name]))
+    table = table.copy()
+    for name in texts:
+        table[name] = table[name].map({value: safe(value) for value in table[name].dropna().unique()})
+    return table.rename(columns=safe).to_csv(index=False, lineterminator="\n")
+
+
+def unguarded(text: str) -> str:
+    """`text` without the apostrophe that `csv_text` adds."""
+    return text[1:] if text[:1] == "'" and text[1:].startswith(_FORMULA) else text
 
 
 def recode(column: pd.Series, change: Callable[[str], str | None]) -> pd.Series:

@@ -16,9 +16,9 @@ from urllib.parse import quote
 
 import pandas as pd
 
-from lubench.files import digest
-from lubench.record import Entry
-from lubench.results import TABLES, Scorer
+from lubench.files import digest, slug
+from lubench.record import Entry, spelled
+from lubench.results import Scorer
 from lubench.store import Store
 
 # Opens MLflow's page on the training runs, not on its views for language models.
@@ -29,6 +29,17 @@ _ENVIRONMENT = {
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }
+_TABLES = (
+    "plan.json",
+    "scores.csv",
+    "speaker_scores.csv",
+    "significance.csv",
+    "summary.csv",
+    "transfer.csv",
+    "leaderboard.md",
+    "leaderboard.tex",
+    "report.html",
+)
 _RECEIPT = ".mlflow.json"
 
 
@@ -97,6 +108,7 @@ class Tracker:
             return
         with self._guard():
             tags = {"method": first.method, "corpus": first.train_corpus, "seed": str(first.seed)}
+            tags |= {"condition": spelled(first.condition)} if first.condition else {}
             folder, record = self.store.root / first.run, f"{first.run}/run.json"
             parameters = _flatten(self.store.read_json(record)) if self.store.has(record) else {}
             seconds = float(parameters.pop("training_seconds", 0))
@@ -126,7 +138,7 @@ class Tracker:
             return
         with self._guard():
             if run_id := self._open("leaderboard", plan, scores, {}):
-                for name in TABLES:
+                for name in filter(self.store.find, _TABLES):
                     self.client.log_artifact(run_id, str(self.store.root / name))
                 self._close(run_id, "FINISHED", scores)
             left_open = f"tags.`lubench.folder` = '{self._folder}' and attributes.status = 'RUNNING'"
@@ -159,7 +171,10 @@ class Tracker:
         for entry in entries:
             if entry.status == "finished":
                 pooled = [row for row in self.scorer(entry) if row[0] is None]
-                metrics += [(f"{entry.partition}/{t}/{metric}", value, 0) for _, t, metric, value in pooled]
+                place = (
+                    entry.partition if entry.matched else f"on {slug(entry.test_corpus)}/{entry.partition}"
+                )
+                metrics += [(f"{place}/{t}/{metric}", value, 0) for _, t, metric, value in pooled]
         return metrics
 
     def _log(self, run_id: str, parameters: dict[str, str], metrics: list[tuple[str, float, int]]) -> None:

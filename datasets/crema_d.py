@@ -68,7 +68,7 @@ class CremaD(Adapter):
         ]
         if len(recordings) < CLIPS - 1:
             notes.append(f"Incomplete copy: {len(recordings):,} of the {CLIPS - 1:,} audible clips.")
-        return Corpus(recordings, per_clip=True, left_out=dict(+left_out), notes=notes)
+        return Corpus(recordings, per_clip=True, left_out=dict(+left_out), notes=notes, scale=(-1.0, 1.0))
 
 
 def _find_root(path: Path) -> Path:

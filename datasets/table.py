@@ -111,7 +111,7 @@ class Table(Adapter):
                 ratings = {target: Ratings(own[target], raters=raters) for target in targets}
             recordings.append(Recording(file.file, file.speaker, file.partition, speech, ratings))
 
-        return Corpus(recordings, "time" not in rows, dict(+left_out), notes)
+        return Corpus(recordings, "time" not in rows, dict(+left_out), notes, self.scale and (-1.0, 1.0))
 
     def _values(self, sheet: Sheet, target: str) -> np.ndarray:
         values = sheet.numbers(target)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from helpers import write_table
+from helpers import NoTracker, write_table
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -25,14 +25,7 @@ def _own_environment(tmp_path_factory):
 def _mlflow_only_where_marked(request, monkeypatch):
     """A new MLflow database takes seconds to make, so only tests that are marked `mlflow` get one."""
     if not request.node.get_closest_marker("mlflow"):
-        monkeypatch.setattr("lubench.runner.Tracker", _NoTracker)
-
-
-class _NoTracker:
-    error = ""
-
-    def __init__(self, *_):
-        self.log_run = self.catch_up = self.hint = lambda *_: ""
+        monkeypatch.setattr("lubench.runner.Tracker", NoTracker)
 
 
 @pytest.fixture
@@ -53,3 +46,9 @@ def real_data():
     if not folder:
         pytest.skip("LUBENCH_TEST_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Drawing takes seconds, which a test of the numbers need not spend."""
+    monkeypatch.setattr("lubench.reporting.build._illustrated", lambda *_: {})

@@ -11,13 +11,23 @@ import pandas as pd
 import soundfile
 
 import lubench
-from lubench import cli
+from lubench import Method, Prediction, cli
 from lubench.store import Store
 
 ROOT = Path(__file__).parents[1]
 PAPER_METHODS = ["e2e", "stl", "mtl-pu", "mu", "mu-lu", "t-lu"]
+#: Names that must stay text in every output.
+NAMES = ["a_b & <c>", "=1+1", r"</script><img src=x onerror=alert(1)> $\x{ %", "_**é模|[a](b)"]
 #: Overrides that make the demo take a moment.
 TINY = {"epochs": 2, "filters": [4, 4, 8], "lstm_size": 8, "head_sizes": [8, 8], "passes": 4, "threads": 1}
+TINY |= {"figures": False}
+
+
+class NoTracker:
+    error = ""
+
+    def __init__(self, *_):
+        self.log_run = self.catch_up = self.hint = lambda *_: ""
 
 
 def tone(seconds, level=0.1, pitch=200, rate=16_000):
@@ -63,6 +73,46 @@ def run(
         jobs=jobs,
         slurm=slurm,
         dry_run=dry_run,
+        quiet=True,
+    )
+
+
+class Loudness(Method):
+    """A line from loudness to the mean, and a constant spread. It takes no time, and its seed matters."""
+
+    name = "loudness"
+    noise: float = 0.02
+    widening: float = 1.0
+
+    def design(self, speech):
+        power = np.pad(speech.samples() ** 2, (0, -speech.length % 640)).reshape(-1, 640).mean(1)
+        level = np.log(1e-9 + (power.mean(keepdims=True) if self.setup.per_clip else power))
+        return np.stack([level, np.ones_like(level)], axis=1)
+
+    def fit(self, train):
+        rated = train.labels.count.all(axis=1)
+        inputs = np.concatenate([self.design(example.speech) for example in train.examples])
+        self.weights = np.linalg.lstsq(inputs[rated], train.labels.mean[rated])[0]
+        self.weights[1] += self.noise * np.random.normal(size=self.weights.shape[1])
+        self.spread = self.widening * train.labels.average(train.labels.floored_spread)
+
+    def predict(self, speech):
+        mean = self.design(speech) @ self.weights
+        return Prediction(mean, np.broadcast_to(self.spread, mean.shape))
+
+
+def study(out, data, methods=("constant", Loudness), config="leaderboard", seeds=2, grid=None, **settings):
+    """A quick plan on `data`, which is a table or maps names to paths."""
+    return lubench.run(
+        config,
+        data=data if isinstance(data, dict) else {"table": data},
+        out=out,
+        methods=methods,
+        seeds=seeds,
+        grid=grid,
+        settings={"figures": False, "threads": 1, "precision": "float32"} | settings,
+        device="cpu",
+        jobs=1,
         quiet=True,
     )
 

@@ -45,7 +45,7 @@ def measure(job: Job) -> tuple[float, int, int]:
 
 def _method(name: str, job: Job) -> Any:
     settings = {"epochs": sys.maxsize, "batch_size": job.sizes.sequences, "sequence_frames": job.sizes.frames}
-    method = Registry().method(name, "lubench speed")(**settings)
+    method: Any = Registry().method(name, "lubench speed")(**settings)
     method.setup = Setup(TARGETS, per_clip=False, device=job.device, precision=job.precision)
     return method
 

@@ -79,7 +79,8 @@ def test_paths_in_a_config_are_relative_to_it(tmp_path, clips):
 
 @pytest.mark.parametrize("name", shipped_configs())
 def test_shipped_configs_resolve(name):
-    assert len(resolve(name, data={"synthetic": None}).methods) == 7
+    runs = {"ablation": 90, "annotators": 120, "cross-corpus": 50, "leaderboard": 70}
+    assert len(resolve(name, data={"synthetic": None})) == runs.get(name, 21)
 
 
 def test_help_loads_no_heavy_library():

@@ -11,8 +11,10 @@ import lubench
 from helpers import PAPER_METHODS, command, edit_table, entries, predictions, run, trained, write_table
 from lubench import Method, Prediction, RunsFailed, UserError
 from lubench.methods.constant import Constant
-from lubench.results import write_results
+from lubench.reporting.build import write_report
+from lubench.reporting.markdown import as_markdown
 from lubench.scoring import METRICS
+from lubench.standings import Rules
 from lubench.store import Store
 
 ALL = ["constant", *PAPER_METHODS]
@@ -138,11 +140,8 @@ def test_a_sweep_over_a_variable_is_not_served_the_first_result(tmp_path, clips)
 
 def test_a_narrow_terminal_gets_every_column(tmp_path, clips):
     run(clips, tmp_path / "out", ["constant"], seeds=2)
-    lines = [
-        line
-        for line in write_results(Store(tmp_path / "out"), 80).leaderboard.splitlines()
-        if line[:1] == "|"
-    ]
+    text = as_markdown(write_report(Store(tmp_path / "out"), Rules(), figures=False).document, 80)
+    lines = [line for line in text.splitlines() if line[:1] == "|"]
     assert max(map(len, lines)) <= 80
     assert all("".join(lines).count(metric) == 2 for metric in METRICS)
 
@@ -169,6 +168,7 @@ def test_a_failed_run_is_recorded_and_the_others_finish(tmp_path, clips, capsys)
     )
     trigger.touch()
     arguments = "run", "demo", "--data", f"table={clips}", "--plugin", plugin, "--methods", "flaky,constant"
+    arguments += "--set", "figures=false"
     status, table, errors = command(capsys, *arguments, "--out", out)
     assert status == 1
     assert "flaky on table, seed 0 failed: AssertionError: out of luck" in errors
@@ -204,11 +204,12 @@ def test_the_tables_come_from_the_folder_alone(tmp_path, clips):
     scores = run(clips, tmp_path / "a", ["constant", "mtl-pu"], seeds=2)
     shutil.rmtree(clips.parent)
     moved = (tmp_path / "a").rename(tmp_path / "b")
-    pd.testing.assert_frame_equal(write_results(Store(moved)).scores, scores)
+    pd.testing.assert_frame_equal(write_report(Store(moved), Rules(), figures=False).scores, scores)
     pd.testing.assert_frame_equal(pd.read_csv(moved / "scores.csv"), scores)
     assert ",".join(scores) == "train_corpus,test_corpus,partition,method,seed,target,metric,value"
     assert ",".join(pd.read_csv(moved / "significance.csv")) == (
         "train_corpus,test_corpus,partition,target,metric,method_a,method_b,test,alternative,n,statistic,p,p_adjusted"
+        ",difference,ci_low,ci_high,effect_size"
     )
     by_speaker = pd.read_csv(moved / "speaker_scores.csv").query("metric == 'nll'")
     assert set(by_speaker["speaker"]) == {"s4", "s5"}
@@ -243,6 +244,7 @@ def test_the_demo_learns(tmp_path):
     assert means["constant"] == 0
     assert (means[PAPER_METHODS] > 0.3).all()
     table = (tmp_path / "leaderboard.md").read_text()
+    assert "Synthetic data, reduced budget" in (tmp_path / "report.html").read_text()
     assert all(
         words in table for words in ("Synthetic data", "reduced size", "(best possible)", "only one seed")
     )

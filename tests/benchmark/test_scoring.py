@@ -6,7 +6,7 @@ from scipy import stats
 
 from lubench import Gaussian, Prediction
 from lubench.labels import Labels
-from lubench.scoring import METRICS, score
+from lubench.scoring import METRICS, coverage, score, score_groups
 
 
 def test_every_metric_matches_a_loop_over_frames_with_absent_raters():
@@ -59,3 +59,18 @@ def test_scores_do_not_depend_on_the_size_of_a_batch(monkeypatch):
     assert score(Labels.from_ratings(ratings, 0.01), prediction, ("a", "v")) == pytest.approx(
         whole, rel=1e-12
     )
+
+
+def test_groups_and_the_calibration_curve_agree_with_the_plain_scores():
+    rng = np.random.default_rng(1)
+    ratings = np.where(rng.random((60, 2, 4)) < 0.3, np.nan, rng.normal(size=(60, 2, 4)))
+    labels = Labels.from_ratings(ratings, 0.05)
+    prediction = Prediction(rng.normal(size=(60, 2)), rng.uniform(0.5, 2, (60, 2)))
+    groups = [np.arange(0, 60, 2), np.arange(1, 58, 2), np.array([59])]
+    found = score_groups(labels, prediction, ("a", "v"), groups)
+    assert found == [pytest.approx(score(labels[rows], prediction[rows], ("a", "v"))) for rows in groups]
+    assert ("a", "ccc_mean") in found[1].keys() - found[2].keys()
+
+    pooled = score(labels, prediction, ("a", "v"))
+    expected = [[0, 0], [pooled["a", "coverage_90"], pooled["v", "coverage_90"]], [1, 1]]
+    np.testing.assert_allclose(coverage(labels, prediction.predictive, np.array([0, 0.9, 1])), expected, 1e-6)

@@ -4,25 +4,26 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import lubench
 from helpers import ROOT
 from lubench import UserError
-from lubench.results import write_results
 from lubench.store import Store
 
 
 @pytest.mark.parametrize("stored", sorted((ROOT / "tests/formats").iterdir()), ids=lambda path: path.name)
 def test_a_folder_of_every_released_format_gives_its_own_tables(tmp_path, stored):
-    write_results(Store(shutil.copytree(stored, tmp_path / "out")))
-    for name in ("scores.csv", "speaker_scores.csv", "significance.csv"):
+    lubench.report(shutil.copytree(stored, tmp_path / "out"), quiet=True)
+    for file in stored.glob("*.csv"):
+        expected = pd.read_csv(file)
         pd.testing.assert_frame_equal(
-            pd.read_csv(tmp_path / "out" / name), pd.read_csv(stored / name), atol=1e-6
+            pd.read_csv(tmp_path / "out" / file.name)[list(expected)], expected, atol=1e-6
         )
 
 
 def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "plan.json").write_text('{"format": 999}')
     with pytest.raises(UserError, match="Upgrade lubench"):
-        write_results(Store(tmp_path))
+        lubench.report(tmp_path)
 
 
 def test_arrays_are_stored_by_value_whatever_their_layout(tmp_path):

@@ -1,0 +1,158 @@
+"""`lubench compare`: the leaderboard's tests and tables, for scores that were made anywhere."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from lubench.directions import directions
+from lubench.errors import UserError, unknown
+from lubench.record import MOST_METHODS
+from lubench.reporting import statements
+from lubench.reporting.document import Cell, Document, Panel, Table, heading, named, score_cell
+from lubench.standings import TEST_FIELDS, Column, Rules, stacked
+from lubench.tabular import Sheet, recode, unguarded
+
+_REQUIRED = ["method", "seed", "metric", "value"]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The content of `significance.csv`, and the tables."""
+
+    tests: pd.DataFrame
+    document: Document
+
+
+def compare_file(
+    path: Path,
+    rules: Rules,
+    better: Mapping[str, str | float],
+    ignore: Sequence[str],
+    anchors: Sequence[str] | None,
+    ask: Callable[[str], str] | None = None,
+) -> Comparison:
+    """Compare the methods within each group of the file's other columns."""
+    unit = "seed" if rules.over == "seeds" else "speaker"
+    sheet = Sheet.read(path, list(dict.fromkeys([*_REQUIRED, unit])), None, ["value"])
+    rows, groups, repeats = _rows(sheet, unit, [name.strip().lower() for name in ignore])
+    methods = rows["method"].unique().tolist()
+    anchors = _anchors(anchors, methods)
+    ways = directions(rows["metric"].unique().tolist(), better, ask, str(path))
+    source = f"The scores are from {path.name}. lubench knows neither their data, selection rule nor budget."
+    notes = [source] + [f"Rows that repeat another count once: {repeats:,}."] * bool(repeats)
+
+    # Targets share a table, as in a leaderboard.
+    outer = [name for name in groups if name != "target"]
+    tables, tests = [], []
+    by_title: dict[str, dict[str, Column]] = {}
+    for keys, table in _groups(rows, outer):
+        panels = {}
+        for inner, panel in _groups(table, [name for name in groups if name == "target"]):
+            columns = {
+                str(metric): Column(
+                    own[["method", unit, "value"]].itertuples(False), ways[metric], rules, anchors
+                )
+                for metric, own in panel.groupby("metric", sort=False, observed=True)
+            }
+            panels[inner.get("target", "")] = columns
+            tests += [
+                keys | inner | {"metric": metric} | column.tests() for metric, column in columns.items()
+            ]
+        title = ", ".join(f"{name}={value}" for name, value in keys.items() if value) or path.stem
+        tables.append(_table(title, panels, rules, anchors, notes))
+        by_title |= {f"{title}: {target}" if target else title: each for target, each in panels.items()}
+    document = Document(f"Comparison: {path.name}", "", "", list(named(tables)), by_title, methods)
+    return Comparison(stacked(tests, [*groups, "metric", *TEST_FIELDS]), document)
+
+
+def _rows(sheet: Sheet, unit: str, ignore: list[str]) -> tuple[pd.DataFrame, list[str], int]:
+    """One row for each score, the columns that group them, and the number of repeated rows."""
+    others = [name for name in sheet.filled if name not in (*_REQUIRED, unit)]
+    for name in ignore:
+        if name not in others:
+            raise UserError(f"--ignore: {unknown('grouping column', name, others)}")
+    groups = [name for name in others if sheet.filled[name] and name not in ignore and name[0] != "_"]
+    if clash := [name for name in groups if name in TEST_FIELDS]:
+        raise UserError(
+            f"{sheet.path}: the results have a column {clash[0]!r} too. Rename it, or give --ignore."
+        )
+    keys = list(dict.fromkeys([*groups, "method", "seed", unit, "metric"]))
+    for name in ("method", "seed", unit, "metric"):
+        sheet.refuse_empty(name)
+    rows = pd.DataFrame({name: _one_spelling(sheet.text[name], name == "seed") for name in keys})
+    rows["value"] = sheet.numbers("value")
+    repeated = rows.duplicated()
+    cause = (
+        "differs from an earlier row with the same "
+        + ", ".join(keys)
+        + ". Add a column that tells them apart"
+    )
+    sheet.refuse(rows.duplicated(keys) & ~repeated, "value", cause)
+    rows = rows[~repeated]
+    most = rows.groupby([*groups, "metric"], observed=True)["method"].nunique().max()
+    if most > MOST_METHODS:
+        raise UserError(
+            f"{sheet.path}: {most:,} methods in one table, which takes {MOST_METHODS}. Group them."
+        )
+    if most < 2 <= rows["method"].nunique() and groups:
+        spans = rows.groupby("method", observed=True)[groups].nunique().max()
+        likely = [n for n in groups if rows[n].nunique() > spans[n]]
+        raise UserError(
+            f"{sheet.path}: grouped by {', '.join(groups)}, no two methods meet. For each column that only "
+            f"describes a method or a run, give --ignore COLUMN: perhaps {', '.join(likely or groups)}."
+        )
+    return rows, groups, int(repeated.sum())
+
+
+def _one_spelling(column: pd.Series, numeric: bool) -> pd.Series:
+    """Texts that differ only in letter case, or seeds such as 1 and 1.0, as the first is spelled."""
+
+    def plain(text: str) -> object:
+        number = pd.to_numeric(text.replace(",", "."), errors="coerce") if numeric else np.nan
+        return text.casefold() if np.isnan(number) else number
+
+    column, first = recode(column, unguarded), dict[object, str]()
+    for text in column.unique():
+        first.setdefault(plain(text), text)
+    return recode(column, lambda text: first.get(plain(text), text))
+
+
+def _anchors(given: Sequence[str] | None, methods: list[str]) -> list[str]:
+    names = {method.casefold(): method for method in methods}
+    for name in given or ():
+        if name and name.casefold() not in names:
+            raise UserError(f"--anchor: {unknown('method', name, methods)}")
+    return [names[n.casefold()] for n in (["constant"] if given is None else given) if n.casefold() in names]
+
+
+def _groups(rows: pd.DataFrame, names: list[str]) -> Iterator[tuple[dict[str, str], pd.DataFrame]]:
+    for values, group in rows.groupby(names, sort=False, observed=True) if names else [((), rows)]:
+        yield dict(zip(names, values, strict=True)), group
+
+
+def _table(
+    title: str, panels: dict[str, dict[str, Column]], rules: Rules, anchors: list[str], notes: list[str]
+) -> Table:
+    ways = {metric: column.better for each in panels.values() for metric, column in each.items()}
+    decimals = {metric: _decimals([c[metric] for c in panels.values() if metric in c]) for metric in ways}
+    made = []
+    for target, columns in panels.items():
+        rows = []
+        for method in dict.fromkeys(method for column in columns.values() for method in column.methods):
+            sizes = sorted({c.standings[method].n for c in columns.values() if method in c.standings})
+            count = Cell(" to ".join(map(str, sorted({sizes[0], sizes[-1]}))), sizes[0])
+            cells = (score_cell(columns.get(metric), method, decimals[metric]) for metric in ways)
+            rows.append([Cell(method, method=method), count, *cells])
+        made.append(Panel(target, rows, ties=statements.ties(columns)))
+    notes = [*statements.statistics(list(panels.items()), rules, anchors), *notes]
+    return Table(title, title, ["method", "n", *map(heading, ways, ways.values())], made, notes)
+
+
+def _decimals(columns: list[Column]) -> int:
+    """Three, or enough for two digits of a column whose scores are all tiny."""
+    sizes = [abs(s.mean) for column in columns for s in column.standings.values() if math.isfinite(s.mean)]
+    return min(max(3, 1 - math.floor(math.log10(max(sizes, default=0) or 1))), 12)

@@ -1,0 +1,172 @@
+"""A grid over settings, from which every study is made.
+
+An axis over a method's setting gives more rows, which compete in one table. An axis over a setting of a
+corpus or of the protocol gives *conditions*, each with tables of its own.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+from lubench.choice import Choice, owners
+from lubench.config import CONFIG_TYPES, Config, checked
+from lubench.errors import UserError, unknown
+from lubench.family import Family
+from lubench.files import digest
+from lubench.record import FIELDS, MOST_METHODS, Axes, Value, spelled
+
+#: The config's keys that an axis can vary.
+PROTOCOL = ("median_filter", "label_delay", "raters", "thin_reported", "precision")
+MOST_RUNS = 100_000
+
+
+@dataclass(frozen=True)
+class Axis:
+    """`name` takes each of `values` in the methods or corpora `labels`, or else in the config."""
+
+    column: str
+    name: str
+    values: list[Any]
+    kind: str
+    labels: list[str]
+    place: str
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A row of the tables: the method `base` with the values `axes`."""
+
+    choice: Choice
+    base: str
+    axes: Axes
+
+
+@dataclass(frozen=True)
+class Condition:
+    """One value of each axis that is not a method's."""
+
+    axes: Axes
+    config: Config
+    corpora: dict[str, Choice]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """`tests` names the corpora on which every model is scored, beside its own."""
+
+    columns: list[str]
+    variants: dict[str, Variant]
+    conditions: list[Condition]
+    tests: list[str]
+
+
+def expand(
+    config: Config,
+    methods: dict[str, Choice],
+    others: dict[str, Choice],
+    corpora: dict[str, Choice],
+    pinned: set[str],
+    place: str,
+) -> Grid:
+    """Expand `config.grid`. `others` are methods that it may name but that do not run.
+
+    The config's `pinned` keys, like a choice's, are not varied.
+    """
+    grid = dict(config.grid)
+    tests = [str(name) for name in grid.pop("test_corpus", [])]
+    tests = list(corpora) if tests == ["all"] else tests
+    for name in tests:
+        if name not in corpora:
+            raise UserError(f"{place} test_corpus: {unknown('corpus', name, ['all', *corpora])}")
+    found = [_axis(key, grid, others | methods, corpora, f"{place} {key}") for key in grid]
+    axes = [axis for axis in found if not (axis.kind == "config" and axis.name in pinned)]
+    if math.prod(len(axis.values) for axis in axes) * len(corpora) * config.seeds > MOST_RUNS:
+        raise UserError(f"{place}: it has more than {MOST_RUNS:,} runs. Split the study.")
+
+    variants: dict[str, Variant] = {}
+    for base, choice in methods.items():
+        own = [a for a in axes if a.kind == "method" and base in a.labels and a.name not in choice.pinned]
+        for label, variant in _variants(base, choice, own):
+            first = variants.setdefault(label, variant)
+            if first.choice.cls != variant.choice.cls or digest(first.choice.given) != digest(
+                variant.choice.given
+            ):
+                raise UserError(f"{place}: two methods would be called {label!r}. Give one another name.")
+            variants[label] = replace(first, axes=first.axes | variant.axes)
+            if len(variants) > MOST_METHODS:
+                raise UserError(f"{place}: a table takes at most {MOST_METHODS} methods. Split the study.")
+    outer = [
+        axis
+        for axis in axes
+        if axis.kind == "config"
+        or (axis.kind == "corpus" and any(axis.name not in corpora[label].pinned for label in axis.labels))
+    ]
+    conditions = [_condition(config, corpora, cell) for cell in _cells(outer)]
+    used = set(conditions[0].axes).union(*(variant.axes for variant in variants.values()))
+    return Grid([axis.column for axis in axes if axis.column in used], variants, conditions, tests)
+
+
+def _axis(
+    key: str,
+    grid: Mapping[str, list[Any]],
+    methods: dict[str, Choice],
+    corpora: dict[str, Choice],
+    place: str,
+) -> Axis:
+    label, _, name = key.rpartition(".")
+    named, values = corpora | methods, grid[key]
+    if not values or len({_cell(value) for value in values}) < len(values):
+        raise UserError(f"{place}: give a list of different values, as in [1, 2]")
+    alone = sum(other.rpartition(".")[2] == name for other in grid) == 1
+    if not label and not alone:
+        raise UserError(f"{place}: another axis varies {name} too. Name the method or corpus in both.")
+    column = name if alone and name not in FIELDS else key
+    if label and label not in named:
+        raise UserError(f"{place}: {unknown('method or corpus', label, named)}")
+    candidates = {label: named[label]} if label else named
+    if key in PROTOCOL and not any(choice.has(key) for choice in named.values()):
+        return Axis(column, name, values, "config", [], place)
+    owners(name, list(candidates.values()), place, ["test_corpus", *PROTOCOL])
+    labels = [each for each, choice in candidates.items() if choice.has(name)]
+    kinds = {"method" if each in methods else "corpus" for each in labels}
+    if len(kinds) > 1 or column in FIELDS:
+        raise UserError(f"{place}: say whose setting it is, as in {labels[0]}.{name}")
+    return Axis(column, name, values, kinds.pop(), labels, place)
+
+
+def _cells(axes: Sequence[Axis]) -> Iterator[list[tuple[Axis, Any]]]:
+    return (list(zip(axes, values, strict=True)) for values in product(*(axis.values for axis in axes)))
+
+
+def _variants(base: str, choice: Choice, axes: Sequence[Axis]) -> Iterator[tuple[str, Variant]]:
+    for cell in _cells(axes):
+        varied, label = replace(choice, given=dict(choice.given)), base
+        for axis, value in cell:
+            varied.offer(axis.name, value, axis.place)
+        if issubclass(choice.cls, Family):
+            member = varied.build().member()
+            varied = Choice(member, {k: v for k, v in varied.given.items() if k in member.setting_types()})
+            label = member.name if base == choice.cls.name else f"{base}: {member.name}"
+            cell = [(a, v) for a, v in cell if varied.has(a.name) or a.name in choice.cls.own_types()]
+        if named := {axis.column: _cell(value) for axis, value in cell if varied.has(axis.name)}:
+            label += f" ({spelled(named)})"
+        yield label, Variant(varied, base, {axis.column: _cell(value) for axis, value in cell})
+
+
+def _condition(config: Config, corpora: dict[str, Choice], cell: list[tuple[Axis, Any]]) -> Condition:
+    corpora = {label: replace(choice, given=dict(choice.given)) for label, choice in corpora.items()}
+    for axis, value in cell:
+        if axis.kind == "config":
+            config = replace(config, **checked({axis.name: value}, CONFIG_TYPES, axis.place))
+        for label in axis.labels:
+            corpora[label].offer(axis.name, value, axis.place)
+    return Condition({axis.column: _cell(value) for axis, value in cell}, config, corpora)
+
+
+def _cell(value: Any) -> Value:
+    """A value as the tables show it."""
+    if value is None or isinstance(value, bool):
+        return str(value).lower()
+    return value if isinstance(value, int | float | str) else str(value)

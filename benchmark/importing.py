@@ -1,0 +1,151 @@
+"""`lubench score`: predictions from another toolkit, stored and scored like a run's."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
+from pathlib import Path, PureWindowsPath
+
+import numpy as np
+import pandas as pd
+
+from lubench.errors import UserError
+from lubench.files import digest, slug
+from lubench.prediction_table import read_prediction
+from lubench.record import MOST_METHODS, About, Entry, Record, Section
+from lubench.store import Store, Truth
+from lubench.tabular import Sheet, recode, unguarded
+
+_PLACE = ("train_corpus", "test_corpus", "partition")
+
+
+def import_predictions(path: Path, store: Store, method: str | None, say: Callable[[str], None]) -> None:
+    """Add the file's methods to the folder's plan. Nothing is written unless all of them can be scored."""
+    record = Record.read(store)
+    keys = [*_PLACE, *dict.fromkeys(axis.lower() for each in record.sections for axis in each.condition)]
+    sheet = Sheet.read(path, ["file"], ["file", "method", *keys])
+    rows = _rows(sheet, keys, method)
+    labels = {entry.place: entry.labels for entry in record.entries}
+    truth, found, used = cache(store.read_truth), [], np.zeros(len(rows), bool)
+    for values, group in rows.groupby(
+        [name for name in ("method", "seed", *keys) if name in rows], sort=False
+    ):
+        name, seed, *_ = values
+        if name in record.methods and not record.about[name].source:
+            raise UserError(f"{path}: the folder has trained a method called {name!r}. Give --method NAME.")
+        by_file = group.groupby("file", observed=True, sort=False).indices
+        scored = []
+        for section in _candidates(record, group.iloc[0], keys):
+            store.require(labels[section.place])
+            if files := _match(truth(labels[section.place]), list(by_file), path):
+                scored.append((section, files))
+        if not scored:
+            known = truth(record.entries[0].labels).ids[0]
+            raise UserError(
+                f"{path}, line {sheet.lines[group.index[0]]}: {group['file'].iloc[0]!r} and the rest of "
+                f"{name} name no recording that the folder reports on, such as {known!r}"
+            )
+        _refuse_ambiguous(scored, path)
+        for section, files in scored:
+            own, title = truth(labels[section.place]), f"{path}: {name}, seed {seed}, {section.title}"
+            at = {id_: group.index.to_numpy()[by_file[file]] for id_, file in files.items()}
+            used[np.concatenate(list(at.values()))] = True
+            found.append((section, str(name), int(seed), *read_prediction(sheet, own, at, title), own.rows))
+    names = list(dict.fromkeys(name for _, name, *_ in found))
+    if len(record.methods.keys() | set(names)) > MOST_METHODS:
+        raise UserError(f"{path}: a table takes at most {MOST_METHODS} methods")
+    if not used.all():
+        say(f"Left out {(~used).sum():,} rows of recordings that the folder does not report on.")
+
+    entries = {(entry.place, entry.method, entry.seed): entry for entry in record.entries}
+    for section, name, seed, prediction, targets, lengths in found:
+        run = f"imported/{slug(name)}/seed{seed}-{digest(targets, *prediction.arrays().values())[:16]}"
+        file = f"{run}/predictions.safetensors"
+        store.write_arrays(file, prediction.arrays(), rows=lengths, targets=targets)
+        entries[section.place, name, seed] = Entry(
+            *(*section.place[:3], name, seed, "finished", "", run, file, labels[section.place]),
+            condition=section.condition,
+        )
+    about = {name: About(name, name, identity="imported", source=path.name) for name in names}
+    _with(record, list(entries.values()), about).write(store)
+
+
+def keep_imported(record: Record, store: Store, say: Callable[[str], None]) -> Record:
+    """A new plan, with the imported methods of the folder's last one that were scored on the same labels."""
+    if not store.find("imported") or not store.has("plan.json"):
+        return record
+    last, labels = Record.read(store), {entry.place: entry.labels for entry in record.entries}
+    imported = [entry for entry in last.entries if last.about[entry.method].source]
+    kept = [e for e in imported if labels.get(e.place) == e.labels and e.method not in record.methods]
+    if dropped := {entry.method for entry in imported} - {entry.method for entry in kept}:
+        say(
+            f"The new tables lack the imported {', '.join(sorted(dropped))}. Repeat `lubench score` to add "
+            "them."
+        )
+    return _with(record, record.entries + kept, {entry.method: last.about[entry.method] for entry in kept})
+
+
+def _with(record: Record, entries: list[Entry], about: dict[str, About]) -> Record:
+    methods = record.methods | {name: dict[str, object]() for name in about}
+    return replace(record, entries=entries, methods=methods, about=record.about | about)
+
+
+def _rows(sheet: Sheet, keys: list[str], method: str | None) -> pd.DataFrame:
+    """The columns that say whose prediction a row is, and of what."""
+    given = [name for name in ("file", "method", *keys) if sheet.filled.get(name) or name == "file"]
+    for name in given:
+        sheet.refuse_empty(name)
+    rows = pd.DataFrame({name: recode(sheet.text[name], unguarded) for name in given})
+    if method and "method" in rows and rows["method"].nunique() > 1:
+        raise UserError(f"{sheet.path}: --method would give its {rows['method'].nunique()} methods one name")
+    if method or "method" not in rows:
+        rows["method"] = method or sheet.path.stem
+    rows["seed"] = sheet.numbers("seed") if sheet.filled.get("seed") else 0.0
+    if sheet.filled.get("seed"):
+        sheet.refuse(~((rows["seed"] >= 0) & (rows["seed"] % 1 == 0)), "seed", "is not a whole number")
+    return rows
+
+
+def _candidates(record: Record, row: pd.Series, keys: list[str]) -> Iterator[Section]:
+    """The sections that agree with the row's keys. Without `train_corpus`, only matched ones."""
+    for section in record.sections:
+        values = {key: getattr(section, key) for key in _PLACE} | {
+            k.lower(): v for k, v in section.condition.items()
+        }
+        agrees = all(str(values.get(key)).casefold() == row[key].casefold() for key in keys if key in row)
+        if agrees and (section.matched or "train_corpus" in row):
+            yield section
+
+
+def _match(truth: Truth, files: list[str], path: Path) -> dict[str, str]:
+    """The file that names each recording: by its id, or else by its name without folder and extension."""
+    exact = {file: file for file in set(files) & set(truth.ids)}
+    if len(exact) == len(truth.ids):
+        return exact
+    by_stem: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+    for side, names in enumerate((truth.ids, files)):
+        for name in names:
+            if name not in exact:
+                by_stem[_stem(name)][side].append(name)
+    for ids, named in by_stem.values():
+        if ids and named and len(ids) + len(named) > 2:
+            raise UserError(
+                f"{path}: {', '.join(map(repr, named))} may mean {ids[0]!r}. Write the ids in full."
+            )
+    return exact | {ids[0]: named[0] for ids, named in by_stem.values() if ids and named}
+
+
+def _stem(name: str) -> str:
+    file = PureWindowsPath(name.casefold())
+    return file.stem if file.suffix[1:2].isalpha() else file.name
+
+
+def _refuse_ambiguous(scored: list[tuple[Section, dict[str, str]]], path: Path) -> None:
+    first: dict[str, Section] = {}
+    for section, files in scored:
+        for file in files.values():
+            if (other := first.setdefault(file, section)) is not section:
+                raise UserError(
+                    f"{path}: {file!r} fits both {other.title} and {section.title}. Add the column that "
+                    f"tells them apart: {', '.join([*_PLACE, *section.condition])}."
+                )

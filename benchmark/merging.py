@@ -1,0 +1,111 @@
+"""`lubench merge`: one output folder from several, such as those of several machines."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from lubench.errors import UserError
+from lubench.files import digest
+from lubench.record import MOST_METHODS, About, Entry, Record, Section
+from lubench.store import Store
+
+
+def merge_folders(sources: Sequence[Store], out: Store) -> Record:
+    """Copy the plans' runs to `out`, and write one plan. Results that must not share a table are refused."""
+    records = [(store, Record.read(store)) for store in sources]
+    methods, about = _methods(records)
+    sections, labels = _sections(records)
+    chosen: dict[object, tuple[Store, Entry]] = {}
+    for store, record in records:
+        for entry in record.entries:
+            home, first = chosen.setdefault(key := (entry.place, entry.method, entry.seed), (store, entry))
+            if about[entry.method].source and first.run != entry.run:
+                raise UserError(
+                    f"{home.root} and {store.root} hold other predictions for {entry.method}, seed "
+                    f"{entry.seed}"
+                )
+            if first.status != "finished" and entry.status == "finished":
+                chosen[key] = store, entry
+    for store, entry in chosen.values():
+        if entry.status == "finished":
+            store.require(entry.predictions)
+
+    for store, name in set(labels.values()):
+        out.copy(store, name)
+    # Two folders may hold one run, with predictions for different partitions.
+    for folder, store in {entry.run: store for store, entry in reversed(chosen.values())}.items():
+        out.copy_run(store, folder)
+    for store, entry in chosen.values():
+        if entry.status == "finished" and not out.has(entry.predictions):
+            out.copy(store, entry.predictions)
+    entries = [replace(entry, labels=labels[entry.place][1]) for _, entry in chosen.values()]
+    plans = [record for _, record in records]
+    merged = Record(
+        " + ".join(dict.fromkeys(plan.name for plan in plans)),
+        " ".join(dict.fromkeys(plan.description for plan in plans)),
+        len({entry.seed for entry in entries}),
+        methods,
+        list(dict.fromkeys(anchor for plan in plans for anchor in plan.anchors)),
+        sections,
+        sorted(entries, key=lambda entry: entry.seed),
+        list(dict.fromkeys(axis for plan in plans for axis in plan.axes)),
+        about,
+    )
+    merged.write(out)
+    return merged
+
+
+def _methods(records: list[tuple[Store, Record]]) -> tuple[dict[str, dict[str, object]], dict[str, About]]:
+    methods: dict[str, dict[str, object]] = {}
+    about: dict[str, About] = {}
+    homes: dict[str, Store] = {}
+    for store, record in records:
+        for label, settings in record.methods.items():
+            ours, first = record.about[label], about.get(label, record.about[label])
+            known, home = methods.setdefault(label, settings), homes.setdefault(label, store)
+            differing = [name for name in known | settings if known.get(name) != settings.get(name)]
+            if differing or ours.identity != first.identity:
+                cause = ", ".join(differing) or "code, or the version of lubench or openSMILE"
+                raise UserError(
+                    f"{home.root} and {store.root} each have a method {label!r}, and they differ in: "
+                    f"{cause}. Repeat one command with equal settings, or with another name for the method."
+                )
+            about[label] = replace(first if first.axes else ours, axes=first.axes | ours.axes)
+    if len(methods) > MOST_METHODS:
+        raise UserError(f"the folders have {len(methods)} methods, and a table takes {MOST_METHODS}")
+    return methods, about
+
+
+def _sections(records: list[tuple[Store, Record]]) -> tuple[list[Section], dict[object, tuple[Store, str]]]:
+    """The sections, and by its place the labels of each."""
+    sections: dict[object, Section] = {}
+    labels: dict[object, tuple[Store, str]] = {}
+    same = cache(_same_labels)
+    for store, record in records:
+        files = {entry.place: entry.labels for entry in record.entries}
+        for section in record.sections:
+            store.require(files[section.place])
+            first = sections.setdefault(section.place, section)
+            home = labels.setdefault(section.place, (store, files[section.place]))
+            protocols = {each.protocol or digest(each.notes) for each in (first, section)}
+            if len(protocols) > 1 or not same(*home, store, files[section.place]):
+                notes = [note for note in section.notes if note not in first.notes]
+                notes += [note for note in first.notes if note not in section.notes]
+                raise UserError(
+                    f"{home[0].root} and {store.root} differ in the data or the protocol of {section.title}, "
+                    "so "
+                    f"their scores cannot share a table. {' '.join(f'Only one says: {n}' for n in notes[:2])}"
+                )
+            sections[section.place] = replace(first, notes=list(dict.fromkeys(first.notes + section.notes)))
+    return list(sections.values()), labels
+
+
+def _same_labels(store: Store, name: str, other: Store, other_name: str) -> bool:
+    """By content, since the last digits and the audio's hash may differ between machines."""
+    a, b = store.read_truth(name), other.read_truth(other_name)
+    return (a.targets, a.ids, a.speakers, a.rows) == (b.targets, b.ids, b.speakers, b.rows) and all(
+        x.shape == y.shape and np.allclose(x, y, rtol=1e-5, atol=1e-6)
+        for x, y in zip(vars(a.labels).values(), vars(b.labels).values(), strict=True)
+    )

@@ -1,0 +1,78 @@
+"""From a fitted method to scored predictions: the median filter, the delay, and other corpora."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from types import SimpleNamespace
+from typing import cast
+
+import numpy as np
+
+from lubench import training
+from lubench.audio import FRAME_SAMPLES, Speech
+from lubench.files import digest
+from lubench.fingerprint import fingerprint
+from lubench.method import Method
+from lubench.partitions import Partition
+from lubench.prediction import Prediction
+
+
+@dataclass(frozen=True)
+class Readout:
+    """What is done alike to every method's predictions. No rating of the scored corpus enters it.
+
+    A prediction is moved `delay` frames later, where the ratings are. For another corpus, it is cut to the
+    shared `targets` and mapped to that corpus's scale by `gain` and `offset`. A model of traces has its
+    frames averaged over `clips`, and a model of clips hears a trace in stretches of `window` frames.
+    """
+
+    median_frames: int = 1
+    delay: int = 0
+    targets: tuple[str, ...] = ()
+    gain: float = 1.0
+    offset: float = 0.0
+    clips: bool = False
+    window: int = 0
+
+    @property
+    def key(self) -> object:
+        """All that decides the predictions, given the model and the audio."""
+        return self.median_frames if self._only_filters else digest(vars(self), _code())
+
+    def predict(self, method: Method, partition: Partition) -> Prediction:
+        """The predictions for all of a partition's rows."""
+        if not self._only_filters:
+            fitted = method
+            adapted = SimpleNamespace(setup=method.setup, predict=lambda speech: self._one(fitted, speech))
+            method, partition = (
+                cast(Method, adapted),
+                replace(partition, targets=self.targets or partition.targets),
+            )
+        return training.predict(method, partition, self.median_frames)
+
+    @property
+    def _only_filters(self) -> bool:
+        return self == Readout(self.median_frames)
+
+    def _one(self, method: Method, speech: Speech) -> Prediction:
+        if self.window:
+            count = max(round(speech.frames / self.window), 1)
+            stretches = np.array_split(np.arange(speech.frames), count)
+            samples = (speech.samples(s[0] * FRAME_SAMPLES, (s[-1] + 1) * FRAME_SAMPLES) for s in stretches)
+            prediction = Prediction.join([method.predict(Speech.from_samples(each)) for each in samples])
+            prediction = prediction[np.repeat(np.arange(count), list(map(len, stretches)))]
+        else:
+            prediction = method.predict(speech)
+        rows = (np.arange(len(prediction.mean)) - self.delay).clip(min=0)
+        columns = [method.setup.targets.index(target) for target in self.targets] or slice(None)
+        arrays = {}
+        for name, array in prediction.arrays().items():
+            array = array.mean(0, keepdims=True) if self.clips else array[rows]
+            kind = name.rpartition(".")[2]
+            gain = self.gain if kind in ("mean", "loc", "spread", "scale") else 1
+            arrays[name] = array[:, columns] * gain + (self.offset if kind in ("mean", "loc") else 0)
+        return Prediction.from_arrays(arrays)
+
+
+@cache
+def _code() -> str:
+    return fingerprint(Readout, harness=False)

@@ -1,0 +1,1 @@
+"""Tables and figures, as Markdown, LaTeX and one web page."""

@@ -1,0 +1,100 @@
+"""Writing an output folder's tables, figures and page, from its stored predictions."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from lubench.files import digest, file_key, write_atomically
+from lubench.reporting import statements
+from lubench.reporting.document import Document, named
+from lubench.reporting.latex import as_article, as_latex
+from lubench.reporting.leaderboard import across_conditions, leaderboard
+from lubench.reporting.markdown import as_markdown
+from lubench.reporting.published import published_tables
+from lubench.reporting.runs import Times, run_tables, timings
+from lubench.reporting.transfer import transfer_scores, transfer_tables
+from lubench.results import Results
+from lubench.standings import Rules
+from lubench.store import Store
+from lubench.tabular import csv_text
+
+#: Lists the files that vary from plan to plan, so that only ours are ever removed.
+_MANIFEST = ".report.json"
+_OURS = re.compile(r"(tables|figures)/[\w-]+\.(tex|pdf|png)|transfer\.csv|report\.(html|tex)")
+
+
+@dataclass(frozen=True)
+class Report:
+    """The content of `scores.csv`, and the tables."""
+
+    scores: pd.DataFrame
+    document: Document
+
+
+def write_report(store: Store, rules: Rules, figures: bool = True, reuse: bool = False) -> Report:
+    """Write all files for the folder's plan. With `reuse`, figures that would not change are not drawn."""
+    results = Results(store, rules)
+    record, scores, times = results.record, results.scores(), timings(results)
+    studies = [*transfer_tables(results), *across_conditions(results)]
+    boards = [leaderboard(results, section) for section in record.sections]
+    document = Document(
+        f"Results: {record.name}",
+        record.description,
+        statements.stamp(results, record.sections),
+        list(named([*studies, *boards, *published_tables(results), *run_tables(results, times)])),
+        {f"{s.title}: {target}": results.columns(s, target) for s in record.sections for target in s.targets},
+        list(record.methods),
+    )
+    files: dict[str, str | bytes] = {
+        "scores.csv": csv_text(scores),
+        "speaker_scores.csv": csv_text(results.scores(by_speaker=True)),
+        "significance.csv": csv_text(results.tests()),
+        "summary.csv": csv_text(results.summary()),
+        "leaderboard.md": as_markdown(document),
+        "leaderboard.tex": as_latex(document.tables),
+        **{f"tables/{table.name}.tex": as_latex([table]) for table in document.tables},
+    }
+    if len(transfer := transfer_scores(results)):
+        files["transfer.csv"] = csv_text(transfer)
+
+    before = store.read_json(_MANIFEST) if store.has(_MANIFEST) else {"key": "", "files": []}
+    key = digest(store.content_key("plan.json"), files["scores.csv"], vars(rules), figures, _code())
+    current = (
+        reuse and before["key"] == key and all((store.root / name).is_file() for name in before["files"])
+    )
+    if not current:
+        store.write_json(_MANIFEST, {"key": "", "files": sorted({*before["files"], *files})})
+    _write(store, files)
+    if not current:
+        # Before the drawing, so that an interruption leaves no figure of other results.
+        for name in filter(_OURS.fullmatch, set(before["files"]) - set(files)):
+            store.remove(name)
+        drawn = _illustrated(results, document, times) if figures else {}
+        listing = sorted(files | drawn)
+        store.write_json(_MANIFEST, {"key": "", "files": listing})
+        _write(store, drawn)
+        store.write_json(_MANIFEST, {"key": key, "files": listing})
+    return Report(scores, document)
+
+
+def _illustrated(results: Results, document: Document, times: Times) -> dict[str, str | bytes]:
+    # Imported here, because a repeated command needs neither matplotlib nor Jinja.
+    from lubench.reporting.figures import draw_all
+    from lubench.reporting.html import as_html
+
+    pictures = list(named(draw_all(results, times)))
+    files: dict[str, str | bytes] = {f"figures/{each.name}.pdf": each.pdf for each in pictures}
+    files |= {f"figures/{each.name}.png": each.png for each in pictures}
+    return files | {"report.tex": as_article(document, pictures), "report.html": as_html(document, pictures)}
+
+
+def _write(store: Store, files: dict[str, str | bytes]) -> None:
+    for name, content in files.items():
+        write_atomically(store.root / name, content)
+
+
+def _code() -> list[str]:
+    files = sorted(Path(__file__).parent.rglob("*.*"))
+    return [file_key(file) for file in files if file.suffix != ".pyc"]

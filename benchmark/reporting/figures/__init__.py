@@ -1,0 +1,48 @@
+"""The figures of a report."""
+
+import warnings
+from collections.abc import Iterator
+
+from matplotlib import style
+
+from lubench.record import Section
+from lubench.reporting.document import Picture
+from lubench.reporting.figures import labels, predictions, scores, studies
+from lubench.reporting.figures.canvas import STYLE
+from lubench.reporting.runs import Times
+from lubench.results import Results
+
+#: The figures of one partition are drawn for at most this many corpora, and a study's for as many cases.
+_MOST_SECTIONS = 4
+
+
+def draw_all(results: Results, times: Times) -> list[Picture]:
+    """Every figure for which the folder has results, whatever the user's matplotlib settings."""
+    with style.context(["default", STYLE]), warnings.catch_warnings():
+        # A name in another script shows as boxes in a figure, and is whole in the tables.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        return list(_pictures(results, times))
+
+
+def _pictures(results: Results, times: Times) -> Iterator[Picture]:
+    sections = _featured(results)
+    yield from studies.transfer_maps(results, _MOST_SECTIONS)
+    yield from studies.condition_curves(results, _MOST_SECTIONS)
+    for draw in (
+        *(studies.method_grid, studies.method_curves, scores.intervals, scores.significance),
+        *(predictions.learning_curves, predictions.traces, predictions.calibration),
+    ):
+        for section in sections:
+            yield from draw(results, section)
+    yield from labels.spreads(results, sections)
+    yield labels.kl_analysis()
+    yield from scores.training_time(results, times)
+
+
+def _featured(results: Results) -> list[Section]:
+    """For each corpus, its matched section under the first condition: of test, if that is reported."""
+    chosen: dict[str, Section] = {}
+    for section in sorted(results.record.sections, key=lambda section: section.partition != "test"):
+        if section.matched and any(entry.status == "finished" for entry in results.entries(section)):
+            chosen.setdefault(section.test_corpus, section)
+    return list(chosen.values())[:_MOST_SECTIONS]

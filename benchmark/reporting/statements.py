@@ -1,0 +1,135 @@
+"""What stands under every table: its test, unit and n, the selection rule, the data and the budget."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+from lubench.record import Section
+from lubench.results import Results
+from lubench.significance import ALPHA
+from lubench.standings import Column, Rules
+
+T = TypeVar("T")
+#: Each panel's columns by metric, with the panel's title.
+Panels = Sequence[tuple[str, Mapping[str, Column]]]
+_WARNINGS = re.compile("(Synthetic data|Derived labels|Incomplete copy):")
+_MOST_NAMED = 12
+
+
+def grouped(pairs: Iterable[tuple[T, str]]) -> dict[T, list[str]]:
+    """The distinct names that come with each key."""
+    groups: dict[T, dict[str, None]] = defaultdict(dict)
+    for key, name in pairs:
+        groups[key][name] = None
+    return {key: list(names) for key, names in groups.items()}
+
+
+def listed(names: Collection[str], separator: str = ", ") -> str:
+    """The names, or the first of very many."""
+    more = len(names) - _MOST_NAMED
+    return separator.join(list(names)[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+
+
+def unit(panels: Panels, rules: Rules) -> str:
+    """As in `seeds (n = 10)`."""
+    sizes = {s.n for _, each in panels for column in each.values() for s in column.standings.values()} or {0}
+    return f"{rules.over} (n = {' to '.join(map(str, sorted({min(sizes), max(sizes)})))})"
+
+
+def procedure(rules: Rules) -> str:
+    test = "Welch t-tests over seeds" if rules.over == "seeds" else "t-tests paired over speakers"
+    correction = "Holm's correction over the column's ordered pairs"
+    return (
+        f"one-tailed {test} at {ALPHA}, with {correction if rules.correction == 'holm' else 'no correction'}"
+    )
+
+
+def statistics(panels: Panels, rules: Rules, anchors: Sequence[str]) -> Iterator[str]:
+    """How the cells and the marks are made, and where there is no test."""
+    columns = [(title, metric, column) for title, each in panels for metric, column in each.items()]
+    limit = {
+        "seeds": "Seeds show how training varies, not how speakers do.",
+        "speakers": "Each speaker is scored alone and averaged over the seeds, so the test takes the trained "
+        "models as given.",
+    }
+    yield f"Cells are the mean ± standard deviation over {unit(panels, rules)}. {limit[rules.over]}"
+    aims = {metric: column.better for _, metric, column in columns if not isinstance(column.better, str)}
+    present = [anchor for anchor in anchors if any(anchor in column.standings for *_, column in columns)]
+    yield (
+        f"** is better than all other methods in its column, and * better than some: {procedure(rules)}."
+        + (" Uncorrected, equal methods often get marks." if rules.correction == "none" else "")
+        + "".join(f" {metric} is tested by its distance from {aim:g}." for metric, aim in aims.items())
+        + (f" Anchors stay out of the marks: {listed(present)}." if present else "")
+    )
+    missing = ((why, name) for *_, c in columns for why, names in c.untested().items() for name in names)
+    for reason, methods in grouped(missing).items():
+        yield f"Some pairs among {listed(methods)} have no test, and so no mark: {reason}."
+    for anchor in present:
+        unbeaten = grouped((m, title) for title, m, column in columns if anchor in column.unbeaten_anchors())
+        alike = grouped((tuple(titles), metric) for metric, titles in unbeaten.items())
+        places = [
+            ", ".join(metrics) + ("" if len(titles) == len(panels) else f" ({listed(titles, '; ')})")
+            for titles, metrics in alike.items()
+        ]
+        if places:
+            yield f"No method is significantly better than {anchor} on {', nor on '.join(places)}."
+
+
+def ties(columns: Mapping[str, Column]) -> str:
+    """Which methods tie with the best, in words."""
+    tied = ((listed([m for m, s in c.standings.items() if s.tied]), metric) for metric, c in columns.items())
+    parts = [f"{methods} ({', '.join(metrics)})" for methods, metrics in grouped(tied).items() if methods]
+    return f"Best, or tied with it: {'; '.join(parts)}." if parts else ""
+
+
+def experiment(
+    results: Results, sections: Sequence[Section], label: Callable[[Section], str] = lambda _: ""
+) -> list[str]:
+    """The runs that did not finish, the selection rule, the budget and the data.
+
+    A note that only some of the sections have follows their `label`.
+    """
+    record, methods = results.record, results.methods(*sections)
+    entries = [entry for section in sections for entry in results.entries(section)]
+    unfinished = grouped(
+        ((e.method, e.status, e.reason), str(e.seed)) for e in entries if e.status != "finished"
+    )
+    notes = [f"{m} {status} (seed {listed(seeds)}): {why}" for (m, status, why), seeds in unfinished.items()]
+    if any(status == "failed" for _, status, _ in unfinished):
+        notes.append("A method with a failed run gets no marks, since the seeds that survive may flatter it.")
+    imported = grouped((record.about[m].source, m) for m in methods if record.about[m].source)
+    notes += [
+        f"{listed(names)}: predictions from {source}, scored as they are. lubench knows neither their "
+        "training data, their selection rule nor their budget."
+        for source, names in imported.items()
+    ]
+    notes.append("Selection: the model at the end of training. No reported label reaches a method.")
+    notes.append(_budget(results, [m for m in methods if not record.about[m].source]))
+    labels = {label(section) for section in sections}
+    holders = grouped((note, label(section)) for section in sections for note in section.notes)
+    for names, shared in grouped((tuple(names), note) for note, names in holders.items()).items():
+        notes += shared if set(names) == labels else [f"For {'; '.join(names)}: {' '.join(shared)}"]
+    return notes
+
+
+def _budget(results: Results, methods: list[str]) -> str:
+    record = results.record
+    budgets = grouped((record.about[method].budget, method) for method in methods)
+    budgets.pop("", None)
+    parts = [
+        budget if len(budgets) == 1 else f"{budget} for {listed(who)}" for budget, who in budgets.items()
+    ]
+    changed = any(record.methods[method] for method in methods)
+    parts.append("settings that are not the defaults are listed apart" if changed else "the default settings")
+    return f"Budget: {'; '.join(parts[:_MOST_NAMED] + parts[_MOST_NAMED:][-1:])}."
+
+
+def stamp(results: Results, sections: Sequence[Section]) -> str:
+    """What must go wherever a result goes, such as `Synthetic data, reduced budget`."""
+    record = results.record
+    found = [match[1] for section in sections for note in section.notes if (match := _WARNINGS.match(note))]
+    budgets = [record.about[method].budget for method in results.methods(*sections)]
+    found += ["reduced budget"] * any("reduced" in text for text in (record.description, *budgets))
+    thinned = any(note.startswith("Variant:") for section in sections for note in section.notes)
+    return ", ".join(dict.fromkeys(found + ["scored against thinned raters"] * thinned)).capitalize()

@@ -1,0 +1,9 @@
+# lubench run ablation --data NAME=PATH
+description: The paper's ablation of the front end, the head and the loss on the spread.
+corpora: [synthetic]
+methods: [constant, ablation]
+grid:
+  ablation.front_end: [waveform, egemaps]
+  ablation.head: [bayes, multi-task]
+  ablation.loss: [t-kl, ccc]
+seeds: 10

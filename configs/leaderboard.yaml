@@ -1,0 +1,6 @@
+# lubench run leaderboard --data NAME=PATH
+description: The paper's six methods.
+corpora: [synthetic]
+methods: [constant, e2e, stl, mtl-pu, mu, mu-lu, t-lu]
+# The methods' defaults are the paper's settings.
+seeds: 10

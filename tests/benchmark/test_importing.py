@@ -1,0 +1,95 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import lubench
+from helpers import entries, study
+from lubench import UserError
+from lubench.store import Store
+
+pytestmark = pytest.mark.usefixtures("no_figures")
+
+
+def exported(out):
+    """The stored predictions of `loudness`, as another toolkit might write them."""
+    store, parts = Store(out), []
+    for entry in (entry for entry in entries(out) if entry["method"] == "loudness"):
+        prediction, truth = store.read_prediction(entry["predictions"], store.read_truth(entry["labels"]))
+        part = {"method": "theirs", "seed": entry["seed"], "file": np.repeat(truth.ids, truth.rows)}
+        part["time"] = np.concatenate([np.arange(1, rows + 1) / 25 for rows in truth.rows])
+        for index, target in enumerate(truth.targets):
+            part |= {
+                f"{target}_mean": prediction.mean[:, index],
+                f"{target}_spread": prediction.spread[:, index],
+            }
+        parts.append(pd.DataFrame(part))
+    return pd.concat(parts, ignore_index=True)
+
+
+def score(table, out, **options):
+    table.to_csv(out.parent / "theirs.csv", index=False)
+    return lubench.score(out.parent / "theirs.csv", out, quiet=True, **options)
+
+
+def values(scores, method):
+    return (
+        scores[scores["method"] == method]
+        .set_index(["partition", "seed", "target", "metric"])["value"]
+        .sort_index()
+    )
+
+
+@pytest.mark.parametrize("corpus", ["clips", "traces"])
+def test_equal_predictions_get_equal_scores_and_outlast_a_repeat(tmp_path, request, corpus):
+    out, table = tmp_path / "out", request.getfixturevalue(corpus)
+    study(out, table, report=["dev", "test"])
+    theirs = exported(out).sample(frac=1, random_state=0)
+    theirs["file"] = "C:\\data\\" + theirs["file"].str.replace("audio/", "").str.upper()
+    for scores in (score(theirs, out), study(out, table, report=["dev", "test"])):
+        pd.testing.assert_series_equal(values(scores, "theirs"), values(scores, "loudness"), atol=1e-6)
+    assert "theirs: predictions from theirs.csv, scored as they are" in (out / "leaderboard.md").read_text()
+
+
+def test_one_targets_mean_at_another_rate(tmp_path, traces):
+    out = tmp_path / "out"
+    study(out, traces, seeds=1)
+    theirs = exported(out)[["file", "time", "valence_mean"]].rename(columns={"valence_mean": "Valence"})
+    scores = score(theirs[::5], out, method="slow")
+    key = "test", 0, "valence", "ccc_mean"
+    assert values(scores, "slow").to_dict() == {key: pytest.approx(values(scores, "loudness")[key], abs=0.01)}
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda t: t[t["file"] != "audio/9.wav"], r"no prediction for 'audio/9.wav' \(3 of 4"),
+        (lambda t: t[t["time"] < 0.3], "no prediction for .* at 0.8 s"),
+        (lambda t: t.assign(file="x" + t["file"].str[6:]), "name no recording"),
+        (lambda t: t.drop(columns="time"), "need a `time` column"),
+        (lambda t: t.assign(time=1000 * t["time"]), "Times are in seconds"),
+        (lambda t: t.drop(columns="seed"), "two predictions for one time"),
+        (lambda t: t.assign(arousal_mean=4 + 3 * t["arousal_mean"]), "Bring the predictions to that scale"),
+        (lambda t: t.assign(arousal_mean=t["arousal_mean"].where(t.index != 3)), "line 5: arousal_mean"),
+        (lambda t: t.assign(valence_spread=0), "is not above 0"),
+        (lambda t: t.drop(columns="valence_spread"), "for the same targets"),
+        (
+            lambda t: t.rename(columns=lambda c: c.replace("spread", "var")),
+            "is arousal_var a standard deviation",
+        ),
+        (lambda t: t.assign(method="loudness"), "has trained a method called"),
+    ],
+)
+def test_predictions_that_cannot_be_scored_fairly_change_nothing(tmp_path, traces, change, words):
+    study(out := tmp_path / "out", traces)
+    before = (out / "plan.json").read_text()
+    with pytest.raises(UserError, match=words):
+        score(change(exported(out)), out)
+    assert (out / "plan.json").read_text() == before
+
+
+def test_a_condition_must_be_named(tmp_path, clips):
+    study(out := tmp_path / "out", clips, seeds=1, grid={"raters": [4, 3]})
+    theirs = exported(out)[:4]
+    with pytest.raises(UserError, match=r"fits both .* raters"):
+        score(theirs, out)
+    assert set(score(theirs.assign(raters=3), out).query("method == 'theirs'")["raters"]) == {3}
