@@ -40,8 +40,8 @@ def section(
     condition: Condition, source: Protocol, test: Protocol, reported: Reported, precisions: dict[str, str]
 ) -> Section:
     """The description of `reported`, a partition of `test` that is scored with models of `source`."""
-    train, part = source.train(condition.config.first_seed), reported.data
-    notes = [*_data_notes(source, test, train, part), *_protocol_notes(source, test, reported)]
+    part = reported.data
+    notes = [*_data_notes(source, test, part), *_protocol_notes(source, test, reported)]
     for name in dict.fromkeys([source.corpus.name, test.corpus.name]):
         if changed := _changed(condition.corpora[name]):
             notes.append(f"Settings of {name}: " + "; ".join(f"{k} {v}" for k, v in changed.items()) + ".")
@@ -83,19 +83,20 @@ def _budget(choice: Choice) -> str:
     return plural(epochs, "epoch") + (f" (reduced from {default:,})" if epochs < default else "")
 
 
-def _data_notes(source: Protocol, test: Protocol, train: Partition, part: Partition) -> Iterator[str]:
+def _data_notes(source: Protocol, test: Protocol, part: Partition) -> Iterator[str]:
     corpora = [source.corpus] if source is test else [source.corpus, test.corpus]
     yield from dict.fromkeys(note for each in corpora for note in each.corpus.notes)
-    yield f"Trained on {_extent(train, source.per_clip)}."
+    yield f"Trained on {_extent(source.corpus.train, source.per_clip)}."
     yield f"Scored on {_extent(part, test.per_clip)}."
     yield (
         f"The truth is the raters' {test.corpus.adapter.mean} mean and their spread, which is floored at "
         f"{test.corpus.floor:g} in the KL divergences."
-        + (" Neural methods predict no spread below that." if source is test else "")
     )
+    if source is test:
+        yield "Neural methods predict no spread below the floor."
     for each in corpora:
         if left_out := "; ".join(f"{k} ({n:,})" for k, n in each.corpus.left_out.items()):
-            yield f"Left out{'' if source is test else f' of {each.name}'}: {left_out}."
+            yield f"Left out of {each.name}: {left_out}."
     needs = {"every score": 1, "ccc_std and kl_gaussian": RATERS_FOR_SPREAD, "kl_t": RATERS_FOR_T}
     for target, counts in zip(part.targets, part.labels.count.T, strict=True):
         if short := [f"{n:,} for {what}" for what, least in needs.items() if (n := np.sum(counts < least))]:
@@ -110,11 +111,12 @@ def _protocol_notes(source: Protocol, test: Protocol, reported: Reported) -> Ite
         given = (r for each in source.corpus.corpus.partition("train") for r in each.ratings.values())
         by_seed = source.per_clip and not any(ratings.raters for ratings in given)
         rule = (
-            "drawn by the seed, since they have no ids" if by_seed else "dropping the least correlated first"
+            "The raters have no ids, so the seed draws them." if by_seed else "The least correlated go first."
         )
-        yield f"Training keeps at most {plural(config.raters, 'rater')} of a recording, {rule}."
+        yield f"Training keeps at most {plural(config.raters, 'rater')} of a recording."
         if (most := source.corpus.train.labels.count.max()) < config.raters:
-            yield f"No training row has more than {most:.0f} raters."
+            yield f"No training row has more than {most:.0f}."
+        yield rule
         yield (
             "Variant: the scored raters are thinned too, so the truth differs between rater counts."
             if config.thin_reported
@@ -138,12 +140,12 @@ def _protocol_notes(source: Protocol, test: Protocol, reported: Reported) -> Ite
             yield f"{each.name} states no scale, and is taken to run from -1 to 1."
     if (readout.gain, readout.offset) != (1, 0):
         scales = (f"{low:g} to {high:g}" for low, high in (source.corpus.scale, test.corpus.scale))
-        yield "Predictions are mapped linearly from the scale of {} to that of {}.".format(*scales)
+        yield "Predictions are mapped linearly from the scale {} to the scale {}.".format(*scales)
     if readout.clips:
-        yield "The models predict traces, and their frames are averaged over each clip."
+        yield f"Models of {source.corpus.name} predict traces, which are averaged over a clip."
     if readout.window:
         seconds = readout.window / FRAME_RATE
-        yield f"The models predict clips, and hear each trace in stretches of about {seconds:g} s."
+        yield f"Models of {source.corpus.name} predict clips, and hear a trace about {seconds:g} s at a time."
 
 
 def _extent(partition: Partition, per_clip: bool) -> str:

@@ -11,6 +11,8 @@ ALPHA = 0.05
 Sample = Mapping[Hashable, float]
 # Less than this, relative to the values, is rounding and not variation.
 _ROUNDING = 1e-9
+#: The test of `_FEW` seeds or fewer against more than twice as many.
+LOPSIDED, _FEW = "welch-hsu", 6
 
 
 @dataclass(frozen=True)
@@ -62,12 +64,16 @@ def welch(samples: Sequence[Sample]) -> Differences:
     }
     both = np.logical_and.outer(varies, varies)
     tested_one = ~both & ~np.logical_or.reduce(list(reasons.values()))
+    # Welch's degrees of freedom give a few seeds too many false marks against many. Hsu's never do.
+    fewer = np.minimum.outer(n, n)
+    lopsided = both & (fewer <= _FEW) & (np.maximum.outer(n, n) > 2 * fewer)
+    freedom = np.where(lopsided, fewer - 1, variance**2 / np.add.outer(shares, shares))
     return _differences(
-        np.where(both, "welch", "one-sample"),
+        np.select([lopsided, both], [LOPSIDED, "welch"], "one-sample"),
         reasons,
-        np.where(tested_one, pooled + 1, np.minimum.outer(n, n)),
+        np.where(tested_one, pooled + 1, fewer),
         np.subtract.outer(mean, mean),
-        (np.sqrt(variance), variance**2 / np.add.outer(shares, shares)),
+        (np.sqrt(variance), freedom),
         (np.sqrt(np.add.outer(squares, squares) / pooled), pooled),
     )
 

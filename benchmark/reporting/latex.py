@@ -181,7 +181,11 @@ def _tabular(table: Table, columns: list[int], panels: list[Panel]) -> Iterator[
         yield r"\midrule"
         if panel.title:
             yield rf"\multicolumn{{{len(columns)}}}{{l}}{{\emph{{{escape(panel.title)}}}}} \\"
-        for row in panel.rows:
+        # Rows that share their first label are compared with each other, and stand together.
+        grouped = not any(row[0].method for row in panel.rows) and table.labels < len(table.header)
+        for before, row in zip(panel.rows[:1] + panel.rows, panel.rows, strict=False):
+            if grouped and row[0] != before[0]:
+                yield r"\addlinespace"
             yield " & ".join(_cell(row[at], table.deviations[at], marked[at]) for at in columns) + r" \\"
     yield r"\bottomrule"
     yield r"\end{tabular}%"

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from lubench.record import Section
 from lubench.results import Results
-from lubench.significance import ALPHA
+from lubench.significance import ALPHA, LOPSIDED
 from lubench.standings import Column, Rules
 
 T = TypeVar("T")
@@ -62,6 +62,8 @@ def statistics(panels: Panels, rules: Rules, anchors: Sequence[str]) -> Iterator
         + "".join(f" {metric} is tested by its distance from {aim:g}." for metric, aim in aims.items())
         + (f" Anchors stay out of the marks: {listed(present)}." if present else "")
     )
+    if any((column.differences.test == LOPSIDED).any() for *_, column in columns):
+        yield "Where a few seeds meet more than twice as many, the test has the few's degrees of freedom."
     missing = ((why, name) for *_, c in columns for why, names in c.untested().items() for name in names)
     for reason, methods in grouped(missing).items():
         yield f"Some pairs among {listed(methods)} have no test, and so no mark: {reason}."
@@ -106,11 +108,15 @@ def experiment(
     ]
     notes.append("Selection: the model at the end of training. No reported label reaches a method.")
     notes.append(_budget(results, [m for m in methods if not record.about[m].source]))
-    labels = {label(section) for section in sections}
-    holders = grouped((note, label(section)) for section in sections for note in section.notes)
+    # A cross-corpus section mostly repeats what the matched ones say of its two corpora.
+    described = [section for section in sections if section.matched] or sections
+    labels = {label(section) for section in described}
+    holders = grouped((note, label(section)) for section in described for note in section.notes)
     for names, shared in grouped((tuple(names), note) for note, names in holders.items()).items():
         notes += shared if set(names) == labels else [f"For {'; '.join(names)}: {' '.join(shared)}"]
-    return notes
+    return notes + list(
+        dict.fromkeys(note for each in sections for note in each.notes if note not in holders)
+    )
 
 
 def _budget(results: Results, methods: list[str]) -> str:

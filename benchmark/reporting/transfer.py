@@ -98,11 +98,11 @@ def transfer_scores(results: Results) -> pd.DataFrame:
 
 
 def transfer_tables(results: Results) -> Iterator[Table]:
-    """For each headline metric: a row per method and training corpus, a score and loss per test corpus."""
+    """For each headline metric: a row per training corpus and method, a score and loss per test corpus."""
     for matrix in matrices(results):
         sections = list(matrix.sections.values())
         partitions = {section.test_corpus: section.partition for section in sections}
-        header = ["method", "trained on"]
+        header = ["trained on", "method"]
         header += [head for test in matrix.corpora(1) for head in (f"on {test} ({partitions[test]})", "loss")]
         for metric in HEADLINE:
             notes = [
@@ -118,17 +118,17 @@ def transfer_tables(results: Results) -> Iterator[Table]:
 
 
 def _rows(results: Results, matrix: Matrix, target: str, metric: str) -> list[list[Cell]]:
-    rows: dict[str, list[list[Cell]]] = {m: [] for m in results.methods(*matrix.sections.values())}
+    rows = []
     for train in matrix.corpora(0):
         sections = [matrix.sections.get((train, test)) for test in matrix.corpora(1)]
         lost = [losses(results, matrix, each, target, metric) if each else {} for each in sections]
         for method, name in method_cells(results, next(filter(None, sections))).items():
-            row = [name, Cell(train)]
+            row = [Cell(train), name]
             for section, own in zip(sections, lost, strict=True):
                 column = results.columns(section, target).get(metric) if section else None
                 row += [score_cell(column, method), _loss_cell(own.get(method))]
-            rows[method].append(row)
-    return [row for own in rows.values() for row in own]
+            rows.append(row)
+    return rows
 
 
 def _loss_cell(loss: Loss | None) -> Cell:

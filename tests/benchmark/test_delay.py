@@ -42,7 +42,7 @@ def test_the_right_delay_is_learnt_from_and_scored_against_unmoved_ratings(tmp_p
     entry, store = entries(tmp_path)[1], Store(tmp_path)
     prediction, truth = store.read_prediction(entry["predictions"], store.read_truth(entry["labels"]))
     # The first 1.2 s of ratings react to audio from before the recording.
-    np.testing.assert_allclose(prediction.mean[30:], truth.labels.mean[30:], atol=0.04)
+    assert np.abs(prediction.mean - truth.labels.mean)[30:].mean() < 0.012
     assert len({entry["labels"] for entry in entries(tmp_path)}) == 1
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import stats
 from statsmodels.stats.meta_analysis import effectsize_smd
@@ -21,8 +21,9 @@ def assert_matches(ours, at, alternative, test):
     assert ours.margin[at] == pytest.approx((interval.high - interval.low) / 2)
 
 
-@given(st.integers(0, 10_000), st.integers(2, 12), st.integers(2, 12), SIDES)
+@given(st.integers(0, 10_000), st.integers(2, 20), st.integers(2, 20), SIDES)
 def test_welch_matches_scipy(seed, n_a, n_b, alternative):
+    assume(min(n_a, n_b) > 6 or max(n_a, n_b) <= 2 * min(n_a, n_b))
     rng = np.random.default_rng(seed)
     a, b = rng.normal(0.5, 1, n_a), rng.normal(0, 0.3, n_b)
     ours = welch(samples(a, b, np.full(n_b, 0.1)))
@@ -33,6 +34,15 @@ def test_welch_matches_scipy(seed, n_a, n_b, alternative):
     # statsmodels approximates the correction.
     g = effectsize_smd(a.mean(), a.std(ddof=1), n_a, b.mean(), b.std(ddof=1), n_b)[0]
     assert ours.effect[0, 1] == pytest.approx(g, rel=0.015)
+
+
+def test_a_few_seeds_against_many_have_their_own_degrees_of_freedom():
+    a, b = [0.5, 0.51, 0.52], np.random.default_rng(0).normal(0, 0.3, 7)
+    ours, statistic = welch(samples(a, b)), stats.ttest_ind(a, b, equal_var=False).statistic
+    assert (ours.test[0, 1], ours.p("greater")[0, 1]) == (
+        "welch-hsu",
+        pytest.approx(stats.t.sf(statistic, 2)),
+    )
 
 
 @given(st.integers(0, 10_000), st.integers(3, 20), SIDES)

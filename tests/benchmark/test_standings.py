@@ -93,7 +93,7 @@ def marked_share(seeds, correction, trials):
     return np.mean([bool(stars(correction=correction, **each)) for each in draws])
 
 
-@pytest.mark.parametrize("seeds", [[10] * 6, [3] * 6, [10, 10, 8, 8, 5, 5]])
+@pytest.mark.parametrize("seeds", [[10] * 6, [3] * 6, [10, 10, 8, 8, 5, 5], [10, 10, 5, 5, 3, 2]])
 def test_six_identical_methods_get_a_mark_in_at_most_five_percent_of_columns(seeds):
     assert marked_share(seeds, "holm", 2000) <= 0.05
 

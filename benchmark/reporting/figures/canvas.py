@@ -107,7 +107,7 @@ class Cast:
 def footer(results: Results, sections: Sequence[Section], place: str = "") -> str:
     """The data, and what a reader must not miss about it."""
     parts = short(place or sections[0].title, 70), statements.stamp(results, sections)
-    return "Data: " + " ".join(f"{part}." for part in parts if part)
+    return "Corpus: " + " ".join(f"{part}." for part in parts if part)
 
 
 def headline(results: Results, sections: Sequence[Section]) -> list[str]:

@@ -109,7 +109,9 @@ def method_grid(results: Results, section: Section) -> Iterator[Picture]:
         heat_map(axes, values, texts.tolist(), shading(values.flat, BETTER[metric]))
         axes.set_xticks(np.arange(len(columns)) + 0.5, [wrapped(name, 12) for name in columns])
         axes.set_yticks(np.arange(len(rows)) + 0.5, map(short, rows))
-        axes.set(title=f"{short(target)}: {heading(metric, BETTER[metric])}", xlabel=short(last))
+        axes.set(title=f"{short(target)}: {heading(metric, BETTER[metric])}")
+    for axes in canvas.axes[-1]:
+        axes.set_xlabel(short(last))
     down = [
         axis for axis in results.record.axes if axis != last and any(axis in e.axes for e in varied.values())
     ]
