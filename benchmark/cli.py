@@ -39,7 +39,7 @@ def run(
     methods: Annotated[
         str | None, typer.Option(metavar="a,b", help="Methods, in place of the config's.")
     ] = None,
-    seeds: Annotated[int | None, typer.Option(metavar="N", help="Use the seeds 0 to N - 1.", min=1)] = None,
+    seeds: Annotated[int | None, typer.Option(metavar="N", help="The number of seeds.", min=1)] = None,
     settings: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Override a setting: epochs=3, or t-lu.epochs=3."),

@@ -148,6 +148,11 @@ def _table(
             cells = (score_cell(columns.get(metric), method, decimals[metric]) for metric in ways)
             rows.append([Cell(method, method=method), count, *cells])
         made.append(Panel(target, rows, ties=statements.ties(columns)))
+    if len({s.n for each in panels.values() for c in each.values() for s in c.standings.values()}) > 1:
+        notes = [
+            f"Some methods have fewer {rules.over}. If runs failed, those that are left may flatter them.",
+            *notes,
+        ]
     notes = [*statements.statistics(list(panels.items()), rules, anchors), *notes]
     return Table(title, title, ["method", "n", *map(heading, ways, ways.values())], made, notes)
 

@@ -13,12 +13,18 @@ from lubench.grid import Condition
 from lubench.identity import Identity
 from lubench.labels import RATERS_FOR_SPREAD, RATERS_FOR_T
 from lubench.partitions import Partition
+from lubench.prepared import loudness
 from lubench.progress import plural
 from lubench.protocol import Protocol, Reported
 from lubench.record import About, Record, Section
 
 
-def describe(experiment: Experiment, identities: Mapping[str, Identity], sections: list[Section]) -> Record:
+def describe(
+    experiment: Experiment,
+    identities: Mapping[str, Identity],
+    precisions: Mapping[str, str],
+    sections: list[Section],
+) -> Record:
     """The experiment's record, as yet without entries."""
     return Record(
         experiment.name,
@@ -30,7 +36,9 @@ def describe(experiment: Experiment, identities: Mapping[str, Identity], section
         entries=[],
         axes=experiment.grid.columns,
         about={
-            label: About(v.choice.cls.name, v.base, v.axes, identities[label].key, _budget(v.choice))
+            label: About(
+                v.choice.cls.name, v.base, v.axes, identities[label].key, precisions[label], _budget(v.choice)
+            )
             for label, v in experiment.grid.variants.items()
         },
     )
@@ -51,22 +59,16 @@ def section(
     if test.corpus.adapter.mean == "plain":
         for (target, metric), value in best_scores(part).items():
             best.setdefault(target, {})[metric] = value
+    train = source.corpus.train
+    ids = [recording.id for recording in train.recordings]
     return Section(
         *(source.corpus.name, test.corpus.name, reported.partition),
         *(list(reported.readout.targets or part.targets), notes, best),
         condition=condition.axes,
         adapter=test.corpus.adapter.name,
-        per_clip=test.per_clip,
-        protocol=_protocol_key(source, reported),
+        protocol=digest(ids, train.rows, source.config.raters, vars(reported.readout)),
+        signature=[*source.corpus.signature, *loudness(part)],
     )
-
-
-def _protocol_key(source: Protocol, reported: Reported) -> str:
-    """Without the audio's hash or the last digits, which may differ between machines."""
-    train, config = source.corpus.train, source.config
-    summary = [f"{a.mean(dtype=np.float64):.5f}" for a in (train.labels.mean, train.labels.floored_spread)]
-    ids = [recording.id for recording in train.recordings]
-    return digest(ids, train.rows, summary, config.raters, vars(reported.readout))
 
 
 def _changed(choice: Choice) -> dict[str, object]:

@@ -88,12 +88,12 @@ def resolve(
             threads=other.threads,
             precision=other.precision,
         )
-    config = _override(config, overrides or {}, corpora | listed | chosen, [*everyone, *corpora.values()])
+    everything = [*everyone, *corpora.values()]
+    config = _override(config, overrides or {}, corpora | listed | chosen, everything)
     config.grid |= checked({"grid": grid or {}}, CONFIG_TYPES, "--grid")["grid"]
 
-    expanded = expand(
-        config, chosen, listed, corpora, set(overrides or {}), "--grid" if grid else f"{file}, grid"
-    )
+    pinned = {key for key in overrides or {} if _is_configs(key, everything)}
+    expanded = expand(config, chosen, listed, corpora, pinned, "--grid" if grid else f"{file}, grid")
     experiment = Experiment(file.stem, config, expanded, corpora, registry.problems, registry.files)
     if len(experiment) > MOST_RUNS:
         raise UserError(f"{file}: {len(experiment):,} runs, and a plan takes {MOST_RUNS:,}. Split the study.")
@@ -114,6 +114,11 @@ def _offer(config: Config, settings: Mapping[str, Any], methods: Sequence[Choice
     return config
 
 
+def _is_configs(key: str, choices: Sequence[Choice]) -> bool:
+    """Whether `--set key` means the config's key."""
+    return key in _SETTABLE and not (key in _YIELDING and any(choice.has(key) for choice in choices))
+
+
 def _override(
     config: Config, overrides: Mapping[str, Any], named: dict[str, Choice], everyone: Sequence[Choice]
 ) -> Config:
@@ -121,7 +126,7 @@ def _override(
     for key, value in sorted(overrides.items(), key=lambda item: "." in item[0]):
         place = f"--set {key}"
         label, _, name = key.rpartition(".")
-        if key in _SETTABLE and not (key in _YIELDING and any(choice.has(key) for choice in everyone)):
+        if _is_configs(key, everyone):
             config = replace(config, **checked({key: value}, CONFIG_TYPES, place))
         elif label == "slurm" and label not in named:
             config.slurm = replace(config.slurm, **checked({name: value}, SLURM_TYPES, place, "key"))

@@ -1,6 +1,7 @@
 """`--dry-run`: a plan's runs, which are finished, and how long the others will take."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -21,6 +22,7 @@ from lubench.parallel import cores
 from lubench.partitions import Partition
 from lubench.plan import Plan, Run, missing_features
 from lubench.progress import Display, clock, plural
+from lubench.sharing import lenders
 from lubench.store import Store
 from lubench.watch import makespan
 
@@ -31,7 +33,10 @@ _TRIAL_SECONDS = 1.0
 
 def forecast(plan: Plan, store: Store, display: Display) -> pd.DataFrame:
     """Print the runs and the estimate. Return each run's status, and the seconds that it still needs."""
-    pending = {run.folder: run for run in plan.runs if not is_finished(run, store)}
+    homes = defaultdict(lambda: store, {folder: other for folder, (other, _) in lenders(plan, store).items()})
+    if homes:
+        display.say(f"{plural(len(homes), 'equal run')} will be copied from other studies")
+    pending = {run.folder: run for run in plan.runs if not is_finished(run, homes[run.folder])}
     features = sum(_extraction_seconds(*missing[1:]) for missing in missing_features(list(pending.values())))
     costs: dict[tuple[str, str], tuple[float, float]] = {}
     declined = set()
@@ -49,7 +54,7 @@ def forecast(plan: Plan, store: Store, display: Display) -> pd.DataFrame:
 
     rows = []
     for run in plan.runs:
-        status, seconds = _status(run, store, *costs.get(run.kind, (float("nan"),) * 2))
+        status, seconds = _status(run, homes[run.folder], *costs.get(run.kind, (float("nan"),) * 2))
         if run.kind in declined:
             status, seconds = "declines", 0
         rows.append((str(run.corpus), run.label, run.setup.seed, status, seconds, run.folder))

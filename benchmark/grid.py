@@ -15,7 +15,7 @@ from lubench.config import CONFIG_TYPES, Config, checked
 from lubench.errors import UserError, unknown
 from lubench.family import Family
 from lubench.files import digest
-from lubench.record import FIELDS, MOST_METHODS, Axes, Value, spelled
+from lubench.record import FIELDS, MOST_METHODS, STATISTICS, Axes, Value, spelled
 
 #: The config's keys that an axis can vary.
 PROTOCOL = ("median_filter", "label_delay", "raters", "thin_reported", "precision")
@@ -119,21 +119,22 @@ def _axis(
     named, values = corpora | methods, grid[key]
     if not values or len({_cell(value) for value in values}) < len(values):
         raise UserError(f"{place}: give a list of different values, as in [1, 2]")
+    # A plugin's setting of the same name must not take over a study. It is reached by the plugin's name.
+    if key in PROTOCOL:
+        return Axis(key, name, values, "config", [], place)
+    if label and label not in named:
+        raise UserError(f"{place}: {unknown('method or corpus', label, named)}")
     alone = sum(other.rpartition(".")[2] == name for other in grid) == 1
     if not label and not alone:
         raise UserError(f"{place}: another axis varies {name} too. Name the method or corpus in both.")
-    column = name if alone and name not in FIELDS else key
-    if label and label not in named:
-        raise UserError(f"{place}: {unknown('method or corpus', label, named)}")
     candidates = {label: named[label]} if label else named
-    if key in PROTOCOL and not any(choice.has(key) for choice in named.values()):
-        return Axis(column, name, values, "config", [], place)
     owners(name, list(candidates.values()), place, ["test_corpus", *PROTOCOL])
     labels = [each for each, choice in candidates.items() if choice.has(name)]
-    kinds = {"method" if each in methods else "corpus" for each in labels}
-    if len(kinds) > 1 or column in FIELDS:
+    kind, *others = {"method" if each in methods else "corpus" for each in labels}
+    if others:
         raise UserError(f"{place}: say whose setting it is, as in {labels[0]}.{name}")
-    return Axis(column, name, values, kinds.pop(), labels, place)
+    free = alone and name not in FIELDS and (kind == "method" or name not in STATISTICS)
+    return Axis(name if free else f"{label or kind}.{name}", name, values, kind, labels, place)
 
 
 def _cells(axes: Sequence[Axis]) -> Iterator[list[tuple[Axis, Any]]]:

@@ -31,7 +31,7 @@ def import_predictions(path: Path, store: Store, method: str | None, say: Callab
         [name for name in ("method", "seed", *keys) if name in rows], sort=False
     ):
         name, seed, *_ = values
-        if name in record.methods and not record.about[name].source:
+        if name in record.methods and not record.about[name].imported:
             raise UserError(f"{path}: the folder has trained a method called {name!r}. Give --method NAME.")
         by_file = group.groupby("file", observed=True, sort=False).indices
         scored = []
@@ -57,17 +57,19 @@ def import_predictions(path: Path, store: Store, method: str | None, say: Callab
     if not used.all():
         say(f"Left out {(~used).sum():,} rows of recordings that the folder does not report on.")
 
-    entries = {(entry.place, entry.method, entry.seed): entry for entry in record.entries}
+    # A file that repeats a seed takes the place of the whole earlier one, whose other seeds would be stale.
+    new = {(section.place, name, seed) for section, name, seed, *_ in found}
+    stale = {(e.place, e.method, e.source) for e in record.entries if (e.place, e.method, e.seed) in new}
+    for name, source in sorted({key[1:] for key in stale}):
+        say(f"Replaced the predictions of {name} from {source}.")
+    entries = [entry for entry in record.entries if (entry.place, entry.method, entry.source) not in stale]
     for section, name, seed, prediction, targets, lengths in found:
         run = f"imported/{slug(name)}/seed{seed}-{digest(targets, *prediction.arrays().values())[:16]}"
         file = f"{run}/predictions.safetensors"
         store.write_arrays(file, prediction.arrays(), rows=lengths, targets=targets)
-        entries[section.place, name, seed] = Entry(
-            *(*section.place[:3], name, seed, "finished", "", run, file, labels[section.place]),
-            condition=section.condition,
-        )
-    about = {name: About(name, name, identity="imported", source=path.name) for name in names}
-    _with(record, list(entries.values()), about).write(store)
+        fields = *section.place[:3], name, seed, "finished", "", run, file, labels[section.place], path.name
+        entries.append(Entry(*fields, condition=section.condition))
+    _with(record, entries, {name: About(name, name, imported=True) for name in names}).write(store)
 
 
 def keep_imported(record: Record, store: Store, say: Callable[[str], None]) -> Record:
@@ -75,7 +77,7 @@ def keep_imported(record: Record, store: Store, say: Callable[[str], None]) -> R
     if not store.find("imported") or not store.has("plan.json"):
         return record
     last, labels = Record.read(store), {entry.place: entry.labels for entry in record.entries}
-    imported = [entry for entry in last.entries if last.about[entry.method].source]
+    imported = [entry for entry in last.entries if entry.source]
     kept = [e for e in imported if labels.get(e.place) == e.labels and e.method not in record.methods]
     if dropped := {entry.method for entry in imported} - {entry.method for entry in kept}:
         say(

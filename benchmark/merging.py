@@ -7,7 +7,6 @@ from functools import cache
 import numpy as np
 
 from lubench.errors import UserError
-from lubench.files import digest
 from lubench.record import MOST_METHODS, About, Entry, Record, Section
 from lubench.store import Store
 
@@ -15,13 +14,19 @@ from lubench.store import Store
 def merge_folders(sources: Sequence[Store], out: Store) -> Record:
     """Copy the plans' runs to `out`, and write one plan. Results that must not share a table are refused."""
     records = [(store, Record.read(store)) for store in sources]
+    for store, record in records:
+        if not all(section.protocol for section in record.sections):
+            raise UserError(
+                f"{store.root}: is from a lubench that recorded too little to merge safely. Repeat its "
+                "`lubench run` command, which keeps the finished runs."
+            )
     methods, about = _methods(records)
     sections, labels = _sections(records)
     chosen: dict[object, tuple[Store, Entry]] = {}
     for store, record in records:
         for entry in record.entries:
             home, first = chosen.setdefault(key := (entry.place, entry.method, entry.seed), (store, entry))
-            if about[entry.method].source and first.run != entry.run:
+            if entry.source and first.run != entry.run:
                 raise UserError(
                     f"{home.root} and {store.root} hold other predictions for {entry.method}, seed "
                     f"{entry.seed}"
@@ -66,6 +71,9 @@ def _methods(records: list[tuple[Store, Record]]) -> tuple[dict[str, dict[str, o
             ours, first = record.about[label], about.get(label, record.about[label])
             known, home = methods.setdefault(label, settings), homes.setdefault(label, store)
             differing = [name for name in known | settings if known.get(name) != settings.get(name)]
+            differing += ["precision"] * (
+                ours.precision != first.precision and "precision" not in record.axes
+            )
             if differing or ours.identity != first.identity:
                 cause = ", ".join(differing) or "code, or the version of lubench or openSMILE"
                 raise UserError(
@@ -89,17 +97,21 @@ def _sections(records: list[tuple[Store, Record]]) -> tuple[list[Section], dict[
             store.require(files[section.place])
             first = sections.setdefault(section.place, section)
             home = labels.setdefault(section.place, (store, files[section.place]))
-            protocols = {each.protocol or digest(each.notes) for each in (first, section)}
-            if len(protocols) > 1 or not same(*home, store, files[section.place]):
+            if not _same_protocol(first, section) or not same(*home, store, files[section.place]):
                 notes = [note for note in section.notes if note not in first.notes]
                 notes += [note for note in first.notes if note not in section.notes]
                 raise UserError(
-                    f"{home[0].root} and {store.root} differ in the data or the protocol of {section.title}, "
-                    "so "
+                    f"{home[0].root} and {store.root} differ in the audio, the ratings or the protocol of "
+                    f"{section.title}, so "
                     f"their scores cannot share a table. {' '.join(f'Only one says: {n}' for n in notes[:2])}"
                 )
             sections[section.place] = replace(first, notes=list(dict.fromkeys(first.notes + section.notes)))
     return list(sections.values()), labels
+
+
+def _same_protocol(a: Section, b: Section) -> bool:
+    alike = (a.protocol, len(a.signature)) == (b.protocol, len(b.signature))
+    return alike and np.allclose(a.signature, b.signature, rtol=1e-5, atol=1e-5)
 
 
 def _same_labels(store: Store, name: str, other: Store, other_name: str) -> bool:

@@ -67,6 +67,12 @@ class Run:
     def __str__(self) -> str:
         return f"{self.label} on {self.corpus}, seed {self.setup.seed}"
 
+    @staticmethod
+    def joint(runs: Sequence["Run"]) -> "Run":
+        """Runs with one key share a model and a folder. This is the first, with all of their partitions."""
+        reported = {run.predictions(each): each for run in runs for each in run.corpus.reported}
+        return replace(runs[0], corpus=replace(runs[0].corpus, reported=list(reported.values())))
+
     def method(self) -> Method:
         """A new, unfitted method."""
         method: Method = self.choice.build()
@@ -126,6 +132,8 @@ class Plan:
 
 def make_plan(experiment: Experiment, allocation: Allocation, display: Display) -> Plan:
     """Load the corpora. Seeds vary slowest, so that an interrupted plan has results for every method."""
+    if experiment.grid.tests and len(experiment.corpora) < 2:
+        display.say("Warning: one corpus gives no cross-corpus test. Give --data for each of two or more.")
     for problem in experiment.problems:
         display.say(f"Warning: {problem}")
     methods, first = experiment.methods, experiment.config.first_seed
@@ -161,7 +169,7 @@ def make_plan(experiment: Experiment, allocation: Allocation, display: Display) 
                     runs.append(run.on(allocation.devices[0]))
     for note in dict.fromkeys(note for each in sections for note in each.notes):
         display.say(f"  {note}")
-    record = describe(experiment, identities, sections)
+    record = describe(experiment, identities, {run.label: run.setup.precision for run in runs}, sections)
     runs.sort(key=lambda run: run.setup.seed)
     return Plan(runs, allocation, record, experiment.plugins, experiment.config)
 

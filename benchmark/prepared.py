@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from lubench.adapter import Adapter
-from lubench.audio import FRAME_RATE
+from lubench.audio import FRAME_RATE, SAMPLE_RATE
 from lubench.data import Corpus, Recording
 from lubench.errors import DiskFull, UserError, explain, place_of
 from lubench.partitions import Partition
@@ -76,6 +77,14 @@ class PreparedCorpus:
         """Label changed copies of some recordings, as the corpus's own are."""
         return Partition.prepare(self.corpus, recordings, self.floor, self.adapter.mean != "plain")
 
+    @cached_property
+    def signature(self) -> list[float]:
+        """Numbers that change with the training audio and ratings, and hardly with rounding."""
+        labels = self.train.labels
+        both = np.stack([labels.mean, labels.floored_spread]).reshape(2, -1)
+        wave = np.cos(np.arange(both.shape[1])) / np.sqrt(both.shape[1])
+        return [*both.mean(axis=1, dtype=np.float64).tolist(), *(both @ wave).tolist(), *loudness(self.train)]
+
     def known_scale(self, purpose: str) -> tuple[float, float]:
         """The stated scale, or -1 to 1 for ratings of both signs within it. Any other would be a guess."""
         if self.corpus.scale:
@@ -92,6 +101,13 @@ class PreparedCorpus:
                 f"{remedy}."
             )
         return self.scale
+
+
+def loudness(partition: Partition) -> list[float]:
+    """The level in decibels of the first seconds of some recordings, evenly spaced by id."""
+    chosen = partition.recordings[:: -(-len(partition.recordings) // 16)]
+    powers = (np.square(each.speech.samples(0, 5 * SAMPLE_RATE), dtype=np.float64).mean() for each in chosen)
+    return [round(10 * float(np.log10(power + 1e-12)), 5) for power in powers]
 
 
 def _training_range(corpus: Corpus) -> tuple[float, float]:

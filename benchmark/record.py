@@ -19,6 +19,12 @@ FIELDS = (
     "metric",
     "value",
 )
+#: The further columns of the files that have one for each condition.
+STATISTICS = {
+    *("method_a", "method_b", "test", "alternative", "n", "statistic", "p", "p_adjusted", "difference"),
+    *("ci_low", "ci_high", "effect_size", "unit", "mean", "deviation", "mark", "ties_with_best"),
+    *("matched", "unmatched", "n_matched", "n_unmatched", "loss", "loss_percent"),
+}
 #: Every pair of a table's methods is tested, so the work grows with the square of their number.
 MOST_METHODS = 200
 Value = int | float | str
@@ -63,7 +69,10 @@ class Place:
 
 @dataclass(frozen=True)
 class Entry(Place):
-    """One run on one reported partition. `run`, `predictions` and `labels` are paths in the folder."""
+    """One run on one reported partition. `run`, `predictions` and `labels` are paths in the folder.
+
+    `source` names the file that the predictions were imported from.
+    """
 
     method: str
     seed: int
@@ -72,36 +81,39 @@ class Entry(Place):
     run: str
     predictions: str
     labels: str
+    source: str = ""
 
 
 @dataclass(frozen=True)
 class Section(Place):
     """One reported partition. `best` holds the best possible scores by target and metric, if known.
 
-    `protocol` hashes the training data and all that is done alike for every method.
+    `protocol` hashes all that is done alike for every method. `signature` sums up the audio and the training
+    ratings in numbers, since their hashes differ between machines that round differently.
     """
 
     targets: list[str]
     notes: list[str]
     best: dict[str, dict[str, float]]
     adapter: str = ""
-    per_clip: bool | None = None
     protocol: str = ""
+    signature: list[float] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class About:
     """A row of the tables: the class `name`, under the label `base` in the config, with the values `axes`.
 
-    `identity` hashes its settings and code. `source` is the file that its predictions were imported from.
+    `identity` hashes its settings and code. An `imported` method was trained by another toolkit.
     """
 
     name: str
     base: str
     axes: Axes = field(default_factory=dict)
     identity: str = ""
+    precision: str = ""
     budget: str = ""
-    source: str = ""
+    imported: bool = False
 
 
 @dataclass(frozen=True)
@@ -127,7 +139,15 @@ class Record:
             raise UserError(
                 f"{store.root}: no plan.json. Give the output folder of a `lubench run` that has ended."
             )
-        content: dict[str, Any] = {"axes": []} | store.read_json("plan.json")
+        try:
+            return cls._from(store, {"axes": []} | store.read_json("plan.json"))
+        except (TypeError, KeyError, AttributeError) as error:
+            raise UserError(
+                f"{store.root / 'plan.json'}: is not a plan that this lubench can read ({error})"
+            ) from error
+
+    @classmethod
+    def _from(cls, store: Store, content: dict[str, Any]) -> "Record":
         del content["format"]
         content["sections"] = [Section(**section) for section in content["sections"]]
         content["entries"] = [Entry(**entry) for entry in content["entries"]]

@@ -1,5 +1,6 @@
 """Carrying out a plan: features first, then the runs, then the tables."""
 
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -56,7 +57,8 @@ def run_plan(plan: Plan, out: Path, display: Display) -> Report:
 
 def _run_all(plan: Plan, store: Store, tracker: Tracker, display: Display) -> dict[str, list[Entry]]:
     """Each run's entries, by its title."""
-    for folder, count in borrow(plan.runs, store, plan.record.name, plan.config.threads).items():
+    # A queued job may be writing to the folder of a run that could be copied.
+    for folder, count in ({} if slurm.queued(store) else borrow(plan, store)).items():
         display.say(f"Copied {plural(count, 'equal run')} from {folder}")
     waiting = [run for run in plan.runs if not is_finished(run, store)]
     done = len(plan.runs) - len(waiting)
@@ -76,18 +78,20 @@ def _run_all(plan: Plan, store: Store, tracker: Tracker, display: Display) -> di
             for each in run.corpus.reported
         ]
 
-    def on_end(run: Run, outcome: Outcome) -> None:
-        outcomes[str(run)] = outcome
-        tracker.log_run(str(run), entries(run))
+    twins, unfinished = defaultdict(list), set(map(str, waiting))
+    for run in plan.runs:
+        twins[run.folder].append(run)
 
-    # Runs with one key share a folder. One goes first, and the others then find most of their work done.
-    while waiting:
-        batch = list({run.folder: run for run in waiting}.values())
+    def on_end(joint: Run, outcome: Outcome) -> None:
+        for run in twins[joint.folder]:
+            if str(run) in unfinished or not is_finished(run, store):
+                outcomes[str(run)] = outcome
+                tracker.log_run(str(run), entries(run))
+
+    if batch := [Run.joint(twins[folder]) for folder in dict.fromkeys(run.folder for run in waiting)]:
         _extract_features(batch, display)
         with display.bar():
             _dispatch(batch, plan, store, Watch(batch, len(plan.allocation.devices), display, on_end))
-        titles = set(map(str, batch))
-        waiting = [run for run in waiting if str(run) not in titles and not is_finished(run, store)]
     return {str(run): entries(run) for run in plan.runs}
 
 

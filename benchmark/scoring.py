@@ -61,7 +61,7 @@ def score_groups(
     pairs = {"ccc_mean": (labels.mean, prediction.mean)}
     if prediction.spread is not None:
         pairs["ccc_std"] = labels.spread, prediction.spread
-    parts = ((labels[rows], prediction[rows].predictive) for rows in row_batches(labels.ratings))
+    parts = (_along_rows(labels[rows], prediction[rows]) for rows in row_batches(labels.ratings))
     values = row_values((y, dict.fromkeys(AVERAGED, q)) for y, q in parts if q is not None)
     results = []
     for rows in groups:
@@ -75,6 +75,12 @@ def score_groups(
     return results
 
 
+def _along_rows(labels: Labels, prediction: Prediction) -> tuple[Labels, Distribution | None]:
+    """Laid out so that NumPy's inner loops run along the many rows, and not along the few raters."""
+    arrays = {name: np.asfortranarray(array) for name, array in prediction.arrays().items()}
+    return labels.map(np.asfortranarray), Prediction.from_arrays(arrays).predictive
+
+
 def row_values(parts: Iterable[tuple[Labels, dict[str, Distribution]]]) -> dict[str, np.ndarray]:
     """`AVERAGED` metrics as [rows, targets], from batches of labels with a distribution for each metric."""
     found = defaultdict(list)
@@ -82,7 +88,7 @@ def row_values(parts: Iterable[tuple[Labels, dict[str, Distribution]]]) -> dict[
         for metric, distribution in distributions.items():
             values = AVERAGED[metric](labels, distribution)
             if values.ndim == 3:
-                values = np.einsum("rtk,rtk->rt", values, labels.mask) / labels.count.clip(min=1)
+                values = (values * labels.mask).sum(-1) / labels.count.clip(min=1)
             found[metric].append(values)
     return {metric: np.concatenate(values) for metric, values in found.items()}
 
@@ -90,10 +96,10 @@ def row_values(parts: Iterable[tuple[Labels, dict[str, Distribution]]]) -> dict[
 def averages(values: dict[str, np.ndarray], count: np.ndarray, targets: tuple[str, ...]) -> Scores:
     """The mean of `row_values` over the rows whose `count` of raters is enough."""
     return {
-        (target, metric): float(each[:, index][rated].mean())
+        (target, metric): float(each[:, index].sum(where=rated) / size)
         for metric, each in values.items()
         for index, target in enumerate(targets)
-        if (rated := count[:, index] >= METRICS[metric]).any()
+        if (size := np.count_nonzero(rated := count[:, index] >= METRICS[metric]))
     }
 
 

@@ -1,48 +1,63 @@
 """Taking runs from the other studies beside an output folder, so that equal runs are trained once."""
 
+import os
 from collections import Counter
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from lubench.errors import UserError
 from lubench.hardware import versions
-from lubench.plan import Run
+from lubench.plan import Plan
 from lubench.store import Store
 
+#: In a copied run's folder. It names the study that trained the run.
+_ORIGIN = "origin.json"
 
-def borrow(runs: Sequence[Run], store: Store, study: str, threads: int | None) -> Counter[Path]:
-    """Copy the runs that another study has trained alike, and count them by its folder.
 
-    Alike is the same key, library versions, kind of device and, if they are given, `threads`. Another folder
-    of the same study lends nothing, so that a repeat with a new `--out` is a real one.
+def borrow(plan: Plan, store: Store) -> Counter[Path]:
+    """Copy the runs of `lenders`, and count them by the folder that they came from."""
+    found = lenders(plan, store)
+    for folder, (other, origin) in found.items():
+        store.copy_run(other, folder)
+        store.write_json(f"{folder}/{_ORIGIN}", {"study": origin})
+    return Counter(other.root for other, _ in found.values())
+
+
+def lenders(plan: Plan, store: Store) -> dict[str, tuple[Store, str]]:
+    """For each run folder that `store` lacks: where it was trained alike, and by which study.
+
+    Alike is the same key, library versions, kind of device and, if the config gives them, threads. A study is
+    never lent what it trained itself, so that a repeat with a new `--out` is a real one.
     """
-    wanted = {run.folder: run for run in runs if not store.has(run.record)}
-    lent: Counter[Path] = Counter()
-    ours = versions() if wanted else {}
-    for other in _studies(store, study) if wanted else []:
-        for folder, run in list(wanted.items()):
-            if not other.has(run.record):
+    wanted = {run.folder: run for run in plan.runs if not store.has(run.record)}
+    if not wanted:
+        return {}
+    ours, found = versions(), {}
+    for other, study in _neighbours(store):
+        for folder, run in wanted.items():
+            if folder in found or not other.has(run.record):
                 continue
-            record = other.read_json(run.record)
+            record, marker = other.read_json(run.record), f"{folder}/{_ORIGIN}"
+            origin = other.read_json(marker)["study"] if other.has(marker) else study
             if (
-                (record["key"], record["versions"]) == (run.key, ours)
-                and threads in (None, record["threads"])
+                plan.record.name not in origin.split(" + ")
+                and (record["key"], record["versions"]) == (run.key, ours)
+                and plan.config.threads in (None, record["threads"])
                 and record["setup"]["device"].partition(":")[0] == run.setup.device.partition(":")[0]
             ):
-                store.copy_run(other, folder)
-                lent[other.root] += 1
-                del wanted[folder]
-    return lent
+                found[folder] = other, origin
+    return found
 
 
-def _studies(store: Store, study: str) -> list[Store]:
-    """The user's own output folders of other configs that have the same parent."""
+def _neighbours(store: Store) -> list[tuple[Store, str]]:
+    """The user's own output folders that have the same parent, each with its study's name."""
     root, found = store.root.resolve(), []
+    # Windows gives every file the owner 0.
+    user = os.getuid() if hasattr(os, "getuid") else 0
     with suppress(OSError):
         for folder in sorted(root.parent.iterdir()):
+            # Whatever else lies there is none of our business.
             with suppress(OSError, UserError, ValueError, KeyError, AttributeError):
-                mine = folder != root and folder.stat().st_uid == root.stat().st_uid
-                if mine and Store(folder).read_json("plan.json")["name"] != study:
-                    found.append(Store(folder))
+                if folder != root and folder.stat().st_uid == user:
+                    found.append((Store(folder), str(Store(folder).read_json("plan.json")["name"])))
     return found

@@ -89,14 +89,15 @@ class Column:
         for family in (self._ranked, ~self._ranked) if rules.correction == "holm" else ():
             self.p_adjusted[family] = holm(self.p[family])
 
-        #: Whether a is shown to be better than b.
-        self.wins = (self.p_adjusted < ALPHA) & np.array([[method not in failed] for method in values])
+        #: Whether a is significantly better than b.
+        self.wins = self.p_adjusted < ALPHA
         # Nobody has been shown to beat a method of which no run survives.
         all_here = all(method in values or method in anchors for method in failed)
-        best, tied = self._ties(~anchor & np.array([method not in failed for method in values]))
+        best, tied = self._ties(np.array([method not in failed for method in values]))
         self.standings = {}
         for index, (method, units) in enumerate(values.items()):
             shown, won = np.array(list(averaged(units).values())), self.wins[index, self._ranked[index]]
+            won &= method not in failed
             n, mark = len(shown), "" if not won.any() else "**" if all_here and won.all() else "*"
             with np.errstate(all="ignore"):
                 mean, deviation = float(shown.mean()), float(shown.std(ddof=1)) if n > 1 else np.nan
@@ -104,13 +105,16 @@ class Column:
             ranks = bool(best[index]), bool(tied[index])
             self.standings[method] = Standing(n, mean, deviation, half, mark, *ranks)
 
-    def _ties(self, eligible: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Who has the best mean, and who was tested against it and is beaten by no method."""
+    def _ties(self, whole: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Who has the best mean, and who was tested against it and is beaten by no method.
+
+        A method that is not `whole` can deny the others both, and gets neither.
+        """
         means = np.array([sum(sample.values()) / len(sample) for sample in self.samples.values()])
-        eligible = eligible & np.isfinite(means)
+        eligible = ~self._anchor & np.isfinite(means)
         costs = np.where(eligible, -means if self.alternative == "greater" else means, np.inf)
         best, tested = costs == costs.min(), eligible & np.isfinite(self.p[costs.argmin()])
-        tied = (tested | (best & tested.any())) & ~(self.wins & self._ranked).any(axis=0)
+        tied = whole & (tested | (best & tested.any())) & ~(self.wins & self._ranked).any(axis=0)
         return best & tied, tied
 
     def untested(self) -> dict[str, list[str]]:

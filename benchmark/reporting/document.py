@@ -63,7 +63,7 @@ class Table:
     @property
     def typeset_notes(self) -> list[str]:
         """The notes for a format that has bold type."""
-        bold = any(cell.best for panel in self.panels for row in panel.rows for cell in row)
+        bold = any(cell.tied for panel in self.panels for row in panel.rows for cell in row)
         return [
             "Bold is the best mean. Underlined ties with it: no method is significantly better."
         ] * bold + self.notes

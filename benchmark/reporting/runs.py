@@ -62,7 +62,7 @@ def run_tables(results: Results, times: Times) -> Iterator[Table]:
     ]
     if rows:
         rest = [
-            method for method in record.methods if method not in trained and not record.about[method].source
+            method for method in record.methods if method not in trained and not record.about[method].imported
         ]
         notes = [f"At their defaults, and not counted in all: {statements.listed(rest)}."] if rest else []
         title = "Settings that are not the defaults"

@@ -92,7 +92,7 @@ def experiment(
 
     A note that only some of the sections have follows their `label`.
     """
-    record, methods = results.record, results.methods(*sections)
+    methods = results.methods(*sections)
     entries = [entry for section in sections for entry in results.entries(section)]
     unfinished = grouped(
         ((e.method, e.status, e.reason), str(e.seed)) for e in entries if e.status != "finished"
@@ -100,14 +100,15 @@ def experiment(
     notes = [f"{m} {status} (seed {listed(seeds)}): {why}" for (m, status, why), seeds in unfinished.items()]
     if any(status == "failed" for _, status, _ in unfinished):
         notes.append("A method with a failed run gets no marks, since the seeds that survive may flatter it.")
-    imported = grouped((record.about[m].source, m) for m in methods if record.about[m].source)
+    imported = grouped((entry.method, entry.source) for entry in entries if entry.source)
     notes += [
-        f"{listed(names)}: predictions from {source}, scored as they are. lubench knows neither their "
+        f"{listed(names)}: predictions from {files}, scored as they are. lubench knows neither their "
         "training data, their selection rule nor their budget."
-        for source, names in imported.items()
+        for files, names in grouped((listed(files), method) for method, files in imported.items()).items()
     ]
-    notes.append("Selection: the model at the end of training. No reported label reaches a method.")
-    notes.append(_budget(results, [m for m in methods if not record.about[m].source]))
+    whose = " of the other methods" * bool(imported)
+    notes.append(f"Selection{whose}: the model at the end of training. No reported label reaches a method.")
+    notes.append(_budget(results, [method for method in methods if method not in imported]))
     # A cross-corpus section mostly repeats what the matched ones say of its two corpora.
     described = [section for section in sections if section.matched] or sections
     labels = {label(section) for section in described}

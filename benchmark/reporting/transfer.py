@@ -13,8 +13,10 @@ from lubench.reporting.document import HEADLINE, Cell, Panel, Table, digits, hea
 from lubench.reporting.leaderboard import mark_notes, method_cells
 from lubench.results import PLACE, Results
 from lubench.scoring import BETTER
+from lubench.standings import Standing
 
-_FIELDS = ["method", "target", "metric", "matched", "unmatched", "loss", "ci_low", "ci_high", "loss_percent"]
+_FIELDS = ["method", "target", "metric", "matched", "unmatched", "n_matched", "n_unmatched"]
+_FIELDS += ["loss", "ci_low", "ci_high", "loss_percent"]
 # Of a smaller concordance, a percentage is noise.
 _LEAST_CCC = 0.05
 
@@ -40,8 +42,8 @@ class Matrix:
 class Loss:
     """How much worse a method is on a corpus when it was trained on another. `margin` is for 95 %."""
 
-    matched: float
-    unmatched: float
+    matched: Standing
+    unmatched: Standing
     loss: float
     margin: float
     percent: float
@@ -75,7 +77,9 @@ def losses(results: Results, matrix: Matrix, section: Section, target: str, metr
         gap = results.rules.differences(sides if matched.alternative == "greater" else sides[::-1])
         loss, before = float(gap.difference[0, 1]), matched.standings[method].mean
         percent = 100 * loss / before if metric.startswith("ccc") and before >= _LEAST_CCC else np.nan
-        found[method] = Loss(before, unmatched.standings[method].mean, loss, float(gap.margin[0, 1]), percent)
+        found[method] = Loss(
+            matched.standings[method], unmatched.standings[method], loss, float(gap.margin[0, 1]), percent
+        )
     return found
 
 
@@ -84,7 +88,15 @@ def transfer_scores(results: Results) -> pd.DataFrame:
     rows = [
         (
             *(getattr(section, key) for key in PLACE),
-            *(method, target, metric, each.matched, each.unmatched),
+            *(
+                method,
+                target,
+                metric,
+                each.matched.mean,
+                each.unmatched.mean,
+                each.matched.n,
+                each.unmatched.n,
+            ),
             *(each.loss, each.loss - each.margin, each.loss + each.margin, each.percent),
             *map(section.condition.get, results.conditions),
         )
@@ -122,7 +134,10 @@ def _rows(results: Results, matrix: Matrix, target: str, metric: str) -> list[li
     for train in matrix.corpora(0):
         sections = [matrix.sections.get((train, test)) for test in matrix.corpora(1)]
         lost = [losses(results, matrix, each, target, metric) if each else {} for each in sections]
-        for method, name in method_cells(results, next(filter(None, sections))).items():
+        names = {
+            m: name for each in filter(None, sections) for m, name in method_cells(results, each).items()
+        }
+        for method, name in names.items():
             row = [Cell(train), name]
             for section, own in zip(sections, lost, strict=True):
                 column = results.columns(section, target).get(metric) if section else None

@@ -33,7 +33,7 @@ def content(corpus):
     parts = corpus.train, corpus.monitor, corpus.reported["test"]
     speeches = [recording.speech for part in parts for recording in part.recordings]
     arrays = [values.tobytes() for speech in speeches for values in (speech.samples(), Egemaps()(speech))]
-    return [part.key for part in parts], arrays, corpus.notes("test"), best_scores(parts[-1])
+    return [part.key for part in parts], arrays, corpus.corpus.notes, best_scores(parts[-1])
 
 
 @pytest.mark.parametrize("generated", [False, True])

@@ -1,10 +1,12 @@
 import pandas as pd
 import pytest
 
+import lubench
 from helpers import TINY, Loudness, command, entries, predictions, study, trained
 from lubench import UserError
 from lubench.experiment import resolve
 from lubench.methods.neural import BayesHead, WaveformFrontEnd
+from lubench.record import FIELDS, STATISTICS
 
 
 def test_a_methods_axis_gives_rows_and_any_other_gives_conditions(tmp_path, traces):
@@ -94,7 +96,6 @@ def test_settings_come_from_another_config_and_yield_to_set():
         ({"epochs": [1, 1.0]}, "different values"),
         ({"epochs": [1, 0]}, "epochs is 0"),
         ({"label_delay": [1, "soon"]}, "'auto'"),
-        ({"seed": [1, 2]}, "synthetic.seed"),
         ({"epochs": [1], "mu.epochs": [2]}, "another axis"),
         ({"test_corpus": ["elsewhere"]}, "unknown corpus"),
         ({"epochs": range(1, 100)}, "at most 200 methods"),
@@ -122,3 +123,40 @@ def test_the_command_takes_an_axis(tmp_path, clips, capsys, values):
         capsys, "run", "demo", *arguments, "--grid", f"raters={values}", "--out", tmp_path / "o"
     )
     assert (status, "## mine, test partition, by raters" in table) == (0, True)
+
+
+def test_an_axis_never_takes_a_result_columns_name(tmp_path, clips):
+    grid = {"mean": ["plain", "evaluator-weighted"], "test_corpus": "all"}
+    study(tmp_path, {"table": clips, "synthetic": None}, grid=grid, seconds=1, speakers=3)
+    columns = {name for file in tmp_path.glob("*.csv") for name in pd.read_csv(file)}
+    assert columns == {*FIELDS, *STATISTICS, "corpus.mean"}
+
+
+class Unstorable(Loudness):
+    """Its weights cannot be stored, and one of its settings has the name of the protocol's."""
+
+    name = "unstorable"
+    raters: int = 9
+
+    def state(self):
+        return None
+
+
+def test_conditions_that_share_a_model_fit_it_once(tmp_path, traces, monkeypatch):
+    fits = []
+    monkeypatch.setattr("lubench.execution.check_raters", lambda *_: fits.append(1))
+    for filters, expected in (([0, 0.2], 2), ([0, 0.2], 2), ([0, 0.2, 0.4], 4)):
+        grid = {"median_filter": filters, "raters": [4, 3]}
+        scores = study(tmp_path / "out", traces, [Unstorable], seeds=1, grid=grid)
+        assert (len(fits), len(scores.groupby(["median_filter", "raters"]))) == (expected, 2 * len(filters))
+
+
+def test_a_study_is_not_lent_its_own_runs_back_and_a_dry_run_knows_of_the_loan(tmp_path, clips, monkeypatch):
+    study(tmp_path / "a", clips, ["constant"], seeds=1)
+    options = {"data": {"table": clips}, "methods": "constant", "seeds": 1, "out": tmp_path / "b"}
+    assert list(lubench.run("ablation", dry_run=True, **options)["status"]) == ["finished"]
+    study(tmp_path / "b", clips, ["constant"], "ablation", seeds=1)
+    fits = []
+    monkeypatch.setattr("lubench.execution.check_raters", lambda *_: fits.append(1))
+    study(tmp_path / "c", clips, ["constant"], seeds=1)
+    assert fits == [1]

@@ -93,3 +93,14 @@ def test_a_condition_must_be_named(tmp_path, clips):
     with pytest.raises(UserError, match=r"fits both .* raters"):
         score(theirs, out)
     assert set(score(theirs.assign(raters=3), out).query("method == 'theirs'")["raters"]) == {3}
+
+
+def test_files_of_other_seeds_add_up_and_a_new_version_replaces_the_old(tmp_path, clips):
+    study(out := tmp_path / "out", clips, seeds=3)
+    theirs = exported(out)
+    for name, seeds, expected in (("a", [0, 1], {0, 1}), ("b", [2], {0, 1, 2}), ("c", [0], {0, 2})):
+        theirs[theirs["seed"].isin(seeds)].to_csv(tmp_path / f"{name}.csv", index=False)
+        assert (
+            set(lubench.score(tmp_path / f"{name}.csv", out).query("method == 'theirs'")["seed"]) == expected
+        )
+    assert "predictions from b.csv, c.csv" in (out / "leaderboard.md").read_text()

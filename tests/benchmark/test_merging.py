@@ -2,6 +2,7 @@ import json
 
 import pandas as pd
 import pytest
+import soundfile
 
 import lubench
 from helpers import Loudness, edit_table, study
@@ -29,10 +30,10 @@ def test_parts_from_several_machines_give_the_tables_of_the_whole(tmp_path, clip
     ("settings", "partition", "words"),
     [
         ({"widening": 2}, "", "differ in: widening"),
-        ({"raters": 3}, "", "the data or the protocol"),
+        ({"raters": 3}, "", "the ratings or the protocol"),
         ({"median_filter": 0}, "", "median filter"),
-        ({}, "train", "the data or the protocol"),
-        ({}, "test", "the data or the protocol"),
+        ({}, "train", "the ratings or the protocol"),
+        ({}, "test", "the ratings or the protocol"),
     ],
 )
 def test_results_that_must_not_share_a_table_are_refused(tmp_path, traces, settings, partition, words):
@@ -54,3 +55,15 @@ def test_merging_overwrites_nothing_and_stays_in_its_folders(tmp_path, clips):
     (tmp_path / "a/plan.json").write_text(json.dumps(plan))
     with pytest.raises(UserError, match="no place for a result"):
         lubench.merge([tmp_path / "a"], tmp_path / "merged")
+
+
+@pytest.mark.parametrize("file", ["0.wav", "9.wav"])
+def test_other_audio_is_refused_but_not_other_rounding(tmp_path, clips, file):
+    study(tmp_path / "a", clips, seeds=1)
+    samples = soundfile.read(path := clips.parent / "audio" / file)[0]
+    for out, gain in (("rounded", 1 + 2e-7), ("quieter", 0.99)):
+        soundfile.write(path, gain * samples, 16_000, "FLOAT")
+        study(tmp_path / out, clips, seeds=1, first_seed=1)
+    assert set(lubench.merge([tmp_path / "a", tmp_path / "rounded"], tmp_path / "m")["seed"]) == {0, 1}
+    with pytest.raises(UserError, match="differ in the audio"):
+        lubench.merge([tmp_path / "a", tmp_path / "quieter"], tmp_path / "n")

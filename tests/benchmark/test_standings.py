@@ -59,9 +59,12 @@ def test_no_mark_and_no_tie_without_a_test(a, b, why):
     assert (why in reason, methods) == (True, ["a", "b"])
 
 
-def test_a_method_with_a_failed_run_gets_no_mark_and_is_not_the_best():
+def test_a_method_with_a_failed_run_gets_no_mark_and_hands_its_place_to_nobody():
     values = {"failed": ["a"], "a": 0.9 + NOISE[:2], "b": 0.1 + NOISE, "c": 0.101 + NOISE}
-    assert (stars(**values), ties(**values)) == ({}, ["b", "c!"])
+    assert (stars(**values), ties(**values)) == ({}, [])
+    assert column(anchors=["k"], k=[0.5] * 3, **values).unbeaten_anchors() == []
+    values["a"] = 0.102 + NOISE[::2]
+    assert ties(**values) == ["b", "c"]
 
 
 @pytest.mark.parametrize("third", [{"failed": ["z"]}, {"z": [0.0]}, {"z": [0.0, np.nan]}])
