@@ -1,6 +1,7 @@
 """`lubench compare`: the leaderboard's tests and tables, for scores that were made anywhere."""
 
 import math
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,6 +45,16 @@ def compare_file(
     ways = directions(rows["metric"].unique().tolist(), better, ask, str(path))
     source = f"The scores are from {path.name}. lubench knows neither their data, selection rule nor budget."
     notes = [source] + [f"Rows that repeat another count once: {repeats:,}."] * bool(repeats)
+
+    if (
+        groups
+        and unit == "seed"
+        and not rows.duplicated([*groups, "method", "metric"]).any()
+        and rows["seed"].nunique() > 1
+    ):
+        notes.append(
+            f"No group has two seeds. If one of {', '.join(groups)} only describes a run, give --ignore."
+        )
 
     # Targets share a table, as in a leaderboard.
     outer = [name for name in groups if name != "target"]
@@ -109,11 +120,11 @@ def _rows(sheet: Sheet, unit: str, ignore: list[str]) -> tuple[pd.DataFrame, lis
 
 
 def _one_spelling(column: pd.Series, numeric: bool) -> pd.Series:
-    """Texts that differ only in letter case, or seeds such as 1 and 1.0, as the first is spelled."""
+    """Texts that differ only in case or Unicode form, or seeds such as 1 and 1.0, as the first is spelled."""
 
     def plain(text: str) -> object:
         number = pd.to_numeric(text.replace(",", "."), errors="coerce") if numeric else np.nan
-        return text.casefold() if np.isnan(number) else number
+        return unicodedata.normalize("NFKC", text).casefold() if np.isnan(number) else number
 
     column, first = recode(column, unguarded), dict[object, str]()
     for text in column.unique():
@@ -158,6 +169,10 @@ def _table(
 
 
 def _decimals(columns: list[Column]) -> int:
-    """Three, or enough for two digits of a column whose scores are all tiny."""
-    sizes = [abs(s.mean) for column in columns for s in column.standings.values() if math.isfinite(s.mean)]
-    return min(max(3, 1 - math.floor(math.log10(max(sizes, default=0) or 1))), 12)
+    """Three, or enough for three digits of the scores and two of the distance from best to worst."""
+    means = [s.mean for column in columns for s in column.standings.values() if math.isfinite(s.mean)] or [0]
+    size, gap = max(map(abs, means)), max(means) - min(means)
+    needs = [
+        1 - math.floor(math.log10(value)) for value in (size / 10, gap) if 1e-9 * size < value < math.inf
+    ]
+    return min(max([3, *needs]), 12)

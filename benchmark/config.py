@@ -62,7 +62,7 @@ class Config:
     report: Annotated[list[Literal["dev", "test"]], BeforeValidator(_as_list)] = field(default_factory=list)
     median_filter: Annotated[float, Bounds(ge=0, le=60)] = 2.0
     label_delay: Annotated[float, Bounds(ge=0, le=60)] | Literal["auto"] = 0.0
-    raters: Count | None = None
+    raters: Annotated[Count | None, BeforeValidator(lambda v: None if v == "all" else v)] = None
     thin_reported: bool = False
     figures: bool = True
     threads: Count | None = None

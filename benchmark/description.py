@@ -16,7 +16,7 @@ from lubench.partitions import Partition
 from lubench.prepared import loudness
 from lubench.progress import plural
 from lubench.protocol import Protocol, Reported
-from lubench.record import About, Record, Section
+from lubench.record import THINNED_TRUTH, TOO_FEW_RATERS, About, Record, Section
 
 
 def describe(
@@ -95,15 +95,20 @@ def _data_notes(source: Protocol, test: Protocol, part: Partition) -> Iterator[s
         f"{test.corpus.floor:g} in the KL divergences."
     )
     if source is test:
-        yield "Neural methods predict no spread below the floor."
+        yield "lubench's networks predict no spread below the floor of the KLs."
     for each in corpora:
         if left_out := "; ".join(f"{k} ({n:,})" for k, n in each.corpus.left_out.items()):
             yield f"Left out of {each.name}: {left_out}."
-    needs = {"every score": 1, "ccc_std and kl_gaussian": RATERS_FOR_SPREAD, "kl_t": RATERS_FOR_T}
+    needs = {1: "any score", RATERS_FOR_SPREAD: "ccc_std or either KL", RATERS_FOR_T: "kl_t"}
     for target, counts in zip(part.targets, part.labels.count.T, strict=True):
-        if short := [f"{n:,} for {what}" for what, least in needs.items() if (n := np.sum(counts < least))]:
+        short = [
+            f"{n:,} with {plural(least - 1, 'rater')} do not count for {what}"
+            for least, what in needs.items()
+            if (n := np.sum(counts == least - 1))
+        ]
+        if short:
             rows = plural(len(counts), "clip" if test.per_clip else "frame")
-            yield f"Of {rows}, too few raters gave {target} in {', '.join(short)}."
+            yield f"Of {rows} of {target}, {', and '.join(short)}."
     yield from dict.fromkeys(f"Data: {each.adapter.citation}." for each in corpora if each.adapter.citation)
 
 
@@ -113,14 +118,14 @@ def _protocol_notes(source: Protocol, test: Protocol, reported: Reported) -> Ite
         given = (r for each in source.corpus.corpus.partition("train") for r in each.ratings.values())
         by_seed = source.per_clip and not any(ratings.raters for ratings in given)
         rule = (
-            "The raters have no ids, so the seed draws them." if by_seed else "The least correlated go first."
+            "that the seed draws, since they have no ids" if by_seed else "who correlate best with the rest"
         )
         yield f"Training keeps at most {plural(config.raters, 'rater')} of a recording."
         if (most := source.corpus.train.labels.count.max()) < config.raters:
-            yield f"No training row has more than {most:.0f}."
-        yield rule
+            yield f"{TOO_FEW_RATERS} no training recording has more than {most:.0f} raters."
+        yield f"Thinning keeps the raters {rule}."
         yield (
-            "Variant: the scored raters are thinned too, so the truth differs between rater counts."
+            f"{THINNED_TRUTH} the scored raters are thinned too, so the truth differs between rater counts."
             if config.thin_reported
             else "The scores are against all raters."
         )
@@ -133,7 +138,7 @@ def _protocol_notes(source: Protocol, test: Protocol, reported: Reported) -> Ite
             "earlier, and its predictions are moved back to be scored against the ratings as they are."
         )
     if readout.median_frames > 1:
-        yield f"Every method's predictions pass a {config.median_filter:g} s median filter."
+        yield f"Methods trained here are scored after a {config.median_filter:g} s median filter."
     if source is test:
         return
     yield "In a cross-corpus test, nothing is fitted on the corpus that is scored."

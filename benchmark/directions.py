@@ -10,6 +10,8 @@ _HIGHER = (
     "ccc pcc pearson spearman correlation r2 f1 accuracy acc uar war precision recall auc auroc kappa mcc"
 )
 _LOWER = "kl kld jsd nll crps loss error mse rmse mae ece brier eer wer"
+_HIGHER += " pearson_r spearman_rho ua wa log_likelihood"
+_LOWER += " error_rate cross_entropy"
 _KNOWN = BETTER | dict.fromkeys(_HIGHER.split(), "greater") | dict.fromkeys(_LOWER.split(), "less")
 #: Words that do not turn a metric round. Any other might, as in `neg_mse` or `1-ccc`.
 _NEUTRAL = (
@@ -39,7 +41,7 @@ def directions(
 
 def _by_name(metric: str) -> str | float | None:
     words = [
-        word for word in re.split(r"[\s_/.()-]+", metric.lower()) if word and word not in _NEUTRAL.split()
+        word for word in re.split(r"[\s_/.()%-]+", metric.lower()) if word and word not in _NEUTRAL.split()
     ]
     return None if metric.startswith("-") else _KNOWN.get("_".join(words))
 

@@ -90,6 +90,8 @@ def resolve(
         )
     everything = [*everyone, *corpora.values()]
     config = _override(config, overrides or {}, corpora | listed | chosen, everything)
+    for key in (grid or {}).keys() & (overrides or {}).keys():
+        raise UserError(f"--grid and --set both give {key}. Leave one out.")
     config.grid |= checked({"grid": grid or {}}, CONFIG_TYPES, "--grid")["grid"]
 
     pinned = {key for key in overrides or {} if _is_configs(key, everything)}

@@ -47,7 +47,7 @@ def import_predictions(path: Path, store: Store, method: str | None, say: Callab
             )
         _refuse_ambiguous(scored, path)
         for section, files in scored:
-            own, title = truth(labels[section.place]), f"{path}: {name}, seed {seed}, {section.title}"
+            own, title = truth(labels[section.place]), f"{path}: {name}, seed {seed:.0f}, {section.title}"
             at = {id_: group.index.to_numpy()[by_file[file]] for id_, file in files.items()}
             used[np.concatenate(list(at.values()))] = True
             found.append((section, str(name), int(seed), *read_prediction(sheet, own, at, title), own.rows))
@@ -77,7 +77,7 @@ def keep_imported(record: Record, store: Store, say: Callable[[str], None]) -> R
     if not store.find("imported") or not store.has("plan.json"):
         return record
     last, labels = Record.read(store), {entry.place: entry.labels for entry in record.entries}
-    imported = [entry for entry in last.entries if entry.source]
+    imported = [entry for entry in last.entries if entry.source and store.has(entry.predictions)]
     kept = [e for e in imported if labels.get(e.place) == e.labels and e.method not in record.methods]
     if dropped := {entry.method for entry in imported} - {entry.method for entry in kept}:
         say(

@@ -121,8 +121,11 @@ def _refuse_other_scale(predicted: np.ndarray, truth: Truth, title: str) -> None
                 labels.ratings[:, index][labels.mask[:, index]],
                 np.median(predicted[rated, index]),
             )
-            low, high = min(ratings.min(), -1), max(ratings.max(), 1)
-            if not low <= typical <= high:
+            low, high = ratings.min(), ratings.max()
+            if (
+                not low - (high - low) / 4 <= typical <= high + (high - low) / 4
+                and max(-low, high, abs(typical)) > 1
+            ):
                 raise UserError(
                     f"{title}: half of the {target} means are beyond {typical:.3g}, and the folder's ratings "
                     "run "

@@ -27,6 +27,8 @@ STATISTICS = {
 }
 #: Every pair of a table's methods is tested, so the work grows with the square of their number.
 MOST_METHODS = 200
+#: How the notes begin that the report acts on.
+TOO_FEW_RATERS, THINNED_TRUTH = "This count is not reached:", "Variant:"
 Value = int | float | str
 #: A value for each of some axes of a grid.
 Axes = dict[str, Value]

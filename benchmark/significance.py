@@ -58,7 +58,7 @@ def welch(samples: Sequence[Sample]) -> Differences:
     shares = errors**2 / (n - 1)
     pooled = np.add.outer((n - 1) * varies, (n - 1) * varies)
     reasons = {
-        "a score is not a number": ~np.isfinite(np.add.outer(mean, mean)),
+        "a score is not a number": ~np.isfinite(np.add.outer(squares, squares)),
         "only one seed": np.minimum.outer(n, n) < 2,
         "neither side varies between seeds": ~np.logical_or.outer(varies, varies),
     }

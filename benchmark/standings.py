@@ -106,26 +106,27 @@ class Column:
             self.standings[method] = Standing(n, mean, deviation, half, mark, *ranks)
 
     def _ties(self, whole: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Who has the best mean, and who was tested against it and is beaten by no method.
+        """Who has the best mean, and who ties with it: down the means, until one is significantly beaten.
 
-        A method that is not `whole` can deny the others both, and gets neither.
+        So noise makes no tie. Anchors and methods that are not `whole` can beat others, and get neither.
         """
         means = np.array([sum(sample.values()) / len(sample) for sample in self.samples.values()])
         eligible = ~self._anchor & np.isfinite(means)
         costs = np.where(eligible, -means if self.alternative == "greater" else means, np.inf)
         best, tested = costs == costs.min(), eligible & np.isfinite(self.p[costs.argmin()])
-        tied = whole & (tested | (best & tested.any())) & ~(self.wins & self._ranked).any(axis=0)
+        beaten = costs.min(where=self.wins.any(axis=0), initial=np.inf)
+        tied = whole & (tested | (best & tested.any())) & (costs < beaten)
         return best & tied, tied
 
     def untested(self) -> dict[str, list[str]]:
-        """By reason, the methods that have a pair without a test."""
-        missing, tests = self._ranked & np.isnan(self.p), self.differences.test
-        return {
-            str(test).removeprefix("none: "): [
-                self.methods[index] for index in np.flatnonzero((missing & (tests == test)).any(axis=1))
-            ]
-            for test in np.unique(tests[missing])
-        }
+        """By reason, the methods with an untested pair: those with no test at all, if there are such."""
+        missing, tests, found = self._ranked & np.isnan(self.p), self.differences.test, {}
+        never = (missing == self._ranked).all(axis=1)
+        for test in np.unique(tests[missing]):
+            involved = (missing & (tests == test)).any(axis=1)
+            culprits = involved & never if (involved & never).any() else involved
+            found[str(test).removeprefix("none: ")] = [self.methods[at] for at in np.flatnonzero(culprits)]
+        return found
 
     def unbeaten_anchors(self) -> list[str]:
         """The anchors that were tested, and that no method is shown to beat."""

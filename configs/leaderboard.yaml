@@ -1,5 +1,5 @@
 # lubench run leaderboard --data NAME=PATH
-description: The paper's six methods.
+description: The paper's main comparison.
 corpora: [synthetic]
 methods: [constant, e2e, stl, mtl-pu, mu, mu-lu, t-lu]
 # The methods' defaults are the paper's settings.

@@ -40,16 +40,7 @@ _GREEK = set(map(chr, range(0x3B1, 0x3CA))) - {"\u03bf", "\u03c2"}
 #: A float cannot break across pages, so a longer table goes on in another.
 _MOST_ROWS = 40
 #: About what fits across a two-column page.
-_MOST_CHARACTERS = 125
-_METRICS = {
-    "ccc_mean": "CCC mean",
-    "ccc_std": "CCC std",
-    "kl_gaussian": "KL Gaussian",
-    "kl_t": "KL t",
-    "nll": "NLL",
-    "crps": "CRPS",
-    "coverage_90": "Coverage",
-}
+_MOST_CHARACTERS = 135
 _NEEDS = "% Needs \\usepackage{booktabs}. With graphicx, a table that is too wide shrinks to fit.\n"
 
 
@@ -118,20 +109,13 @@ def _column_runs(table: Table) -> list[list[int]]:
     widths = [
         max(len(head), max((len(cell.text) for cell in column), default=0) + len(deviation) + bool(deviation))
         + 2
-        for head, column, deviation in zip(
-            map(_head, table.header), table.columns, table.deviations, strict=True
-        )
+        for head, column, deviation in zip(table.header, table.columns, table.deviations, strict=True)
     ]
     labels, rest = list(range(table.labels)), np.arange(table.labels, len(widths)).reshape(-1, table.together)
     room = max(_MOST_CHARACTERS - sum(widths[: table.labels]), _MOST_CHARACTERS // 3)
     parts = max(min(-(-sum(widths[table.labels :]) // room), len(rest)), 1)
     # The first part is the shorter, which keeps the paper's three metrics together.
     return [labels + sorted(run.ravel().tolist()) for run in np.array_split(rest[::-1], parts)[::-1]]
-
-
-def _head(text: str) -> str:
-    metric, _, rest = text.partition(" ")
-    return f"{_METRICS[metric]} {rest}" if metric in _METRICS else text
 
 
 def _floats(table: Table) -> Iterator[str]:
@@ -149,14 +133,16 @@ def _floats(table: Table) -> Iterator[str]:
             [
                 r"\begin{table*}[tp]",
                 r"\centering",
-                caption + ("" if page else rf"\label{{tab:{table.name}}}"),
+                rf"\addtocounter{{table}}{{-1}}{caption}"
+                if page
+                else rf"{caption}\label{{tab:{table.name}}}",
                 r"\smallskip\footnotesize\setlength{\tabcolsep}{4pt}",
                 r"\sbox0{%",
                 *_tabular(table, columns, panels),
                 r"}\ifdim\wd0>\linewidth\ifdefined\resizebox\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi",
                 r"\usebox0\par\smallskip",
                 r"\begin{minipage}{\linewidth}\scriptsize",
-                *map(escape, table.typeset_notes),
+                *map(escape, ["The notes are under the first part."] if page else table.typeset_notes),
                 r"\end{minipage}",
                 r"\end{table*}",
                 "",
@@ -171,9 +157,7 @@ def _tabular(table: Table, columns: list[int], panels: list[Panel]) -> Iterator[
         "p{9cm}" if any(len(c.text) > 70 for c in each) else "l" for each in table.columns[: table.labels]
     ]
     heads = [escape(head) for head in table.header[: table.labels]]
-    heads += [
-        rf"\multicolumn{{1}}{{c}}{{{escape(_head(table.header[at]))}}}" for at in columns[table.labels :]
-    ]
+    heads += [rf"\multicolumn{{1}}{{c}}{{{escape(table.header[at])}}}" for at in columns[table.labels :]]
     yield rf"\begin{{tabular}}{{{''.join(kinds)}{'r' * (len(columns) - table.labels)}}}"
     yield r"\toprule"
     yield " & ".join(heads) + r" \\"

@@ -34,7 +34,12 @@ def leaderboard(results: Results, section: Section) -> Table:
         )
     labels = ["method", *method_axes(results, [section])]
     return Table(
-        f"leaderboard-{section.title}", section.title, labels + METRIC_HEADS, panels, notes, len(labels)
+        f"leaderboard-{section.title}",
+        f"Scores on {section.title}",
+        labels + METRIC_HEADS,
+        panels,
+        notes,
+        len(labels),
     )
 
 
@@ -61,7 +66,9 @@ def across_conditions(results: Results) -> Iterator[Table]:
         ]
         labels = [*axes, "method", *method_axes(results, sections)]
         title = f"{first.corpora}, {first.partition} partition, by {' and '.join(axes)}"
-        yield Table(f"conditions-{title}", title, labels + METRIC_HEADS, panels, notes, len(labels))
+        yield Table(
+            f"conditions-{title}", f"Scores on {title}", labels + METRIC_HEADS, panels, notes, len(labels)
+        )
 
 
 def condition_series(results: Results) -> list[list[Section]]:

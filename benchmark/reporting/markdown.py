@@ -3,41 +3,50 @@
 import re
 import shutil
 import sys
+from collections.abc import Callable
 from itertools import chain
 
 from tabulate import tabulate
 
 from lubench.reporting.document import Cell, Document, Table
 
+Text = Callable[[str], str]
 
-def as_markdown(document: Document, width: int | None = None) -> str:
-    """A table wider than `width` characters is split."""
-    blocks = [f"# {escape(document.title)}", escape(document.description)]
-    blocks += chain.from_iterable(_table(table, width) for table in document.tables)
+
+def as_markdown(document: Document, width: int | None = None, text: Text | None = None) -> str:
+    """A table wider than `width` characters is split. `text` takes the place of `escape`."""
+    text = text or escape
+    blocks = [f"# {text(document.title)}", text(document.description)]
+    blocks += chain.from_iterable(_table(table, width, text) for table in document.tables)
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def for_terminal(document: Document) -> str:
     """Markdown that fits the terminal, if there is one."""
-    return as_markdown(document, shutil.get_terminal_size().columns if sys.stdout.isatty() else None)
+    if not sys.stdout.isatty():
+        return as_markdown(document)
+    return as_markdown(document, shutil.get_terminal_size().columns, _printable)
 
 
 def escape(text: str) -> str:
     """`text` as one line that Markdown shows literally. An underscore inside a word needs no escape."""
-    line = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())
-    return re.sub(r"([\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", line)
+    return re.sub(r"([\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", _printable(text))
 
 
-def _table(table: Table, width: int | None) -> list[str]:
-    blocks = [f"## {escape(table.title)}"]
+def _printable(text: str) -> str:
+    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())
+
+
+def _table(table: Table, width: int | None, text: Text) -> list[str]:
+    blocks = [f"## {text(table.title)}"]
     for panel in table.panels:
         rows = [
-            list(map(escape, table.header)),
-            *(list(map(_cell, row)) for row in panel.rows + panel.footer),
+            list(map(text, table.header)),
+            *([_cell(cell, text) for cell in row] for row in panel.rows + panel.footer),
         ]
-        blocks += [panel.title and f"### {escape(panel.title)}", *_fit(rows, table.labels, width)]
-        blocks.append(escape(panel.ties))
-    return [*blocks, "\n".join(f"- {escape(note)}" for note in table.notes)]
+        blocks += [panel.title and f"### {text(panel.title)}", *_fit(rows, table.labels, width)]
+        blocks.append(text(panel.ties))
+    return [*blocks, "\n".join(f"- {text(note)}" for note in table.notes)]
 
 
 def _fit(rows: list[list[str]], labels: int, width: int | None) -> list[str]:
@@ -50,5 +59,5 @@ def _fit(rows: list[list[str]], labels: int, width: int | None) -> list[str]:
     return [table, *(_fit(rest, labels, width) if end < len(rows[0]) else [])]
 
 
-def _cell(cell: Cell) -> str:
-    return " ".join(filter(None, [escape(cell.text), cell.deviation and f"± {cell.deviation}", cell.mark]))
+def _cell(cell: Cell, text: Text) -> str:
+    return " ".join(filter(None, [text(cell.text), cell.deviation and f"± {cell.deviation}", cell.mark]))

@@ -50,23 +50,28 @@ def run_tables(results: Results, times: Times) -> Iterator[Table]:
         notes += [f"{stamp}."] if (stamp := statements.stamp(results, record.sections)) else []
         header = ["method", "on", "budget", "runs", "seconds"]
         yield Table("time", "Training time", header, panels, notes, labels=3)
+    # A grid's values are in the methods' names, so a method's variants are listed as one.
+    about = record.about
     users = statements.grouped(
-        ((name, ", ".join(map(str, value)) if isinstance(value, list) else str(value)), method)
+        (
+            (name, ", ".join(map(str, value)) if isinstance(value, list) else str(value)),
+            _base(results, method),
+        )
         for method, settings in record.methods.items()
         for name, value in settings.items()
+        if not any(axis.rpartition(".")[2] == name for axis in about[method].axes)
     )
-    trained = [method for method, settings in record.methods.items() if settings]
-    rows = [
-        [Cell(name), Cell(value), Cell("all" if who == trained and len(who) > 1 else statements.listed(who))]
-        for (name, value), who in users.items()
-    ]
-    if rows:
-        rest = [
-            method for method in record.methods if method not in trained and not record.about[method].imported
-        ]
-        notes = [f"At their defaults, and not counted in all: {statements.listed(rest)}."] if rest else []
-        title = "Settings that are not the defaults"
+    if rows := [
+        [Cell(name), Cell(value), Cell(statements.listed(who))] for (name, value), who in users.items()
+    ]:
+        title, varied = "Settings that are not the defaults", any(each.axes for each in about.values())
+        notes = ["A setting holds for those of a method's variants that have it."] * varied
         yield Table("settings", title, ["setting", "value", "methods"], [Panel("", rows)], notes, labels=3)
+
+
+def _base(results: Results, method: str) -> str:
+    about = results.record.about[method]
+    return about.base if about.axes else method
 
 
 def _time_row(results: Results, method: str, timing: Timing) -> list[Cell]:

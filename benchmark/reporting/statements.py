@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from lubench.record import Section
+from lubench.record import THINNED_TRUTH, Section
 from lubench.results import Results
 from lubench.significance import ALPHA, LOPSIDED
 from lubench.standings import Column, Rules
@@ -66,16 +66,20 @@ def statistics(panels: Panels, rules: Rules, anchors: Sequence[str]) -> Iterator
         yield "Where a few seeds meet more than twice as many, the test has the few's degrees of freedom."
     missing = ((why, name) for *_, c in columns for why, names in c.untested().items() for name in names)
     for reason, methods in grouped(missing).items():
-        yield f"Some pairs among {listed(methods)} have no test, and so no mark: {reason}."
+        yield f"Some comparisons of {listed(methods)} have no test, and so no mark: {reason}."
     for anchor in present:
         unbeaten = grouped((m, title) for title, m, column in columns if anchor in column.unbeaten_anchors())
         alike = grouped((tuple(titles), metric) for metric, titles in unbeaten.items())
         places = [
-            ", ".join(metrics) + ("" if len(titles) == len(panels) else f" ({listed(titles, '; ')})")
+            ", ".join(metrics) + ("" if len(titles) == len(panels) else f" ({_some(titles, len(panels))})")
             for titles, metrics in alike.items()
         ]
         if places:
-            yield f"No method is significantly better than {anchor} on {', nor on '.join(places)}."
+            yield f"No method is significantly better than {anchor} on {'; '.join(places)}."
+
+
+def _some(titles: Sequence[str], total: int) -> str:
+    return "; ".join(titles) if len(titles) < 3 else f"in {len(titles)} of {total} cases"
 
 
 def ties(columns: Mapping[str, Column]) -> str:
@@ -113,7 +117,8 @@ def experiment(
     described = [section for section in sections if section.matched] or sections
     labels = {label(section) for section in described}
     holders = grouped((note, label(section)) for section in described for note in section.notes)
-    for names, shared in grouped((tuple(names), note) for note, names in holders.items()).items():
+    alike = grouped((tuple(names), note) for note, names in holders.items())
+    for names, shared in sorted(alike.items(), key=lambda item: -len(item[0])):
         notes += shared if set(names) == labels else [f"For {'; '.join(names)}: {' '.join(shared)}"]
     return notes + list(
         dict.fromkeys(note for each in sections for note in each.notes if note not in holders)
@@ -132,11 +137,15 @@ def _budget(results: Results, methods: list[str]) -> str:
     return f"Budget: {'; '.join(parts[:_MOST_NAMED] + parts[_MOST_NAMED:][-1:])}."
 
 
+def has_note(section: Section, start: str) -> bool:
+    return any(note.startswith(start) for note in section.notes)
+
+
 def stamp(results: Results, sections: Sequence[Section]) -> str:
     """What must go wherever a result goes, such as `Synthetic data, reduced budget`."""
     record = results.record
     found = [match[1] for section in sections for note in section.notes if (match := _WARNINGS.match(note))]
     budgets = [record.about[method].budget for method in results.methods(*sections)]
     found += ["reduced budget"] * any("reduced" in text for text in (record.description, *budgets))
-    thinned = any(note.startswith("Variant:") for section in sections for note in section.notes)
+    thinned = any(has_note(section, THINNED_TRUTH) for section in sections)
     return ", ".join(dict.fromkeys(found + ["scored against thinned raters"] * thinned)).capitalize()

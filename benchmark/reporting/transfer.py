@@ -35,7 +35,10 @@ class Matrix:
 
     @property
     def targets(self) -> list[str]:
-        return list(dict.fromkeys(target for section in self.sections.values() for target in section.targets))
+        """Those that some two corpora share."""
+        return list(
+            dict.fromkeys(t for each in self.sections.values() if not each.matched for t in each.targets)
+        )
 
 
 @dataclass(frozen=True)
@@ -134,6 +137,8 @@ def _rows(results: Results, matrix: Matrix, target: str, metric: str) -> list[li
     for train in matrix.corpora(0):
         sections = [matrix.sections.get((train, test)) for test in matrix.corpora(1)]
         lost = [losses(results, matrix, each, target, metric) if each else {} for each in sections]
+        if not any(each and target in each.targets for each in sections):
+            continue
         names = {
             m: name for each in filter(None, sections) for m, name in method_cells(results, each).items()
         }

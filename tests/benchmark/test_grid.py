@@ -122,7 +122,7 @@ def test_the_command_takes_an_axis(tmp_path, clips, capsys, values):
     status, table, _ = command(
         capsys, "run", "demo", *arguments, "--grid", f"raters={values}", "--out", tmp_path / "o"
     )
-    assert (status, "## mine, test partition, by raters" in table) == (0, True)
+    assert (status, "## Scores on mine, test partition, by raters" in table) == (0, True)
 
 
 def test_an_axis_never_takes_a_result_columns_name(tmp_path, clips):

@@ -37,7 +37,7 @@ def test_an_anchor_is_compared_but_changes_no_mark_or_correction():
     assert anchored.p_adjusted[1, 0] == column(**plain).p_adjusted[1, 0]
     assert anchored.unbeaten_anchors() == []
     above = {"anchors": ["constant"], **plain, "constant": [0.9] * 3}
-    assert (column(**above).unbeaten_anchors(), ties(**above)) == (["constant"], ["a", "b!"])
+    assert (column(**above).unbeaten_anchors(), ties(**above)) == (["constant"], [])
 
 
 @pytest.mark.parametrize(
@@ -49,6 +49,7 @@ def test_an_anchor_is_compared_but_changes_no_mark_or_correction():
         ([0.9] * 3, [0.9] * 3, "varies"),
         ([0.1 + 0.2, 0.3, 0.3], [0.1] * 3, "varies"),
         ([0.9, np.nan, 0.91], 0.1 + NOISE, "number"),
+        ([1e200, 2e200, 4e200], 0.1 + NOISE, "number"),
         ([0.9, np.inf, 0.91], 0.1 + NOISE, "number"),
     ],
 )
@@ -74,7 +75,8 @@ def test_nobody_is_better_than_all_others_if_one_of_them_has_no_test(third):
 
 def test_ties_and_intervals():
     values = {"a": 0.9 + NOISE, "b": 0.899 + NOISE, "c": 0.1 + NOISE, "untested": [0.5]}
-    assert ties(**values) == ["a!", "b"]
+    assert ties(**values) == ties(**values, noisy=[-5, 0, 5]) == ["a!", "b"]
+    assert column(**values).untested() == {"only one seed": ["untested"]}
     each, expected = column(**values).standings["a"], stats.ttest_1samp(values["a"], 0).confidence_interval()
     assert (each.mean - each.margin, each.mean + each.margin) == pytest.approx(tuple(expected))
 

@@ -1,4 +1,4 @@
-"""What all figures share: their size and type, the methods' looks, the legend and the line on their data."""
+"""What all figures share: their size and type, the legend and the line on their data."""
 
 import io
 import textwrap
@@ -14,13 +14,11 @@ from matplotlib.ticker import MaxNLocator
 
 from lubench.record import Section
 from lubench.reporting import statements
-from lubench.reporting.colours import looks
 from lubench.reporting.document import HEADLINE, Picture
 from lubench.results import Results
 
 #: In inches: a two-column page, on which the type keeps its size.
 WIDTH = 7.0
-MOST_METHODS = 12
 STYLE: dict[Any, Any] = {
     "font.size": 8,
     "axes.titlesize": 8,
@@ -41,17 +39,15 @@ STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "pdf.fonttype": 42,
 }
-_FOOT = 0.17
 
 
 class Canvas:
-    """A grid of axes, `height` inches high in all."""
+    """A grid of axes, `height` inches high without its legend and footer."""
 
     def __init__(self, rows: int, columns: int, height: float, **shared: Any) -> None:
-        self.figure = Figure((WIDTH, height + _FOOT))
+        self.figure = Figure((WIDTH, height))
         FigureCanvasAgg(self.figure)
-        share = _FOOT / (height + _FOOT)
-        self.figure.set_layout_engine("constrained", rect=(0, share, 1, 1 - share))
+        self.figure.set_layout_engine("constrained")
         self.axes: np.ndarray = self.figure.subplots(rows, columns, squeeze=False, **shared)
         for axes in self.axes.flat:
             axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
@@ -60,48 +56,26 @@ class Canvas:
     def legend(self, entries: dict[str, Any]) -> None:
         """Above the axes. An entry is an artist, or the keywords of a line."""
         handles = [Line2D([], [], **each) if isinstance(each, dict) else each for each in entries.values()]
-        names = [short(name, 44) for name in entries]
-        across = max(min(len(names), 100 // (max(map(len, names)) + 8)), 1)
-        across = -(-len(names) // -(-len(names) // across))
-        self.figure.legend(handles, names, loc="outside upper center", ncols=across, handlelength=2.8)
-
-    def picture(self, name: str, title: str, caption: str, footer: str = "") -> Picture:
-        """The finished figure. `footer` is printed in it, so that it cannot be copied without."""
-        self.figure.text(
-            0.995, 0.03 / self.figure.get_figheight(), footer, ha="right", size=6.5, color="#444"
+        names = list(entries)
+        down = -(-len(names) // max(100 // (max(map(len, names)) + 8), 1))
+        self.figure.set_figheight(self.figure.get_figheight() + 0.17 * down)
+        self.figure.legend(
+            handles, names, loc="outside upper center", ncols=-(-len(names) // down), handlelength=2.8
         )
+
+    def picture(self, name: str, title: str, caption: str, *footer: str) -> Picture:
+        """The finished figure. The `footer` is printed in it, so that it cannot be copied without."""
+        text = " ".join(filter(None, footer))
+        lines = textwrap.wrap(short(text, 500), 130)
+        foot = 0.06 + 0.11 * len(lines)
+        self.figure.set_figheight(height := self.figure.get_figheight() + foot)
+        self.figure.set_layout_engine("constrained", rect=(0, foot / height, 1, 1 - foot / height))
+        self.figure.text(0.995, 0.03 / height, "\n".join(lines), ha="right", size=6.5, color="#444")
         png, pdf = io.BytesIO(), io.BytesIO()
         self.figure.savefig(png, format="png", dpi=200, pil_kwargs={"compress_level": 4})
         self.figure.set_layout_engine(None)
         self.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None, "Title": title})
-        return Picture(name, title, " ".join(filter(None, [caption, footer])), pdf.getvalue(), png.getvalue())
-
-
-class Cast:
-    """The methods in a figure, each with the look that it has everywhere."""
-
-    def __init__(self, results: Results, methods: Iterable[str]) -> None:
-        wanted = set(methods)
-        self._all = [method for method in results.record.methods if method in wanted]
-        self._looks = looks(list(results.record.methods))
-        self.methods = self._all[:MOST_METHODS]
-
-    def line(self, method: str) -> dict[str, Any]:
-        look = self._looks[method]
-        return {"color": look.colour, "marker": look.marker, "linestyle": (0, look.dashes or None)}
-
-    def point(self, method: str) -> dict[str, Any]:
-        return self.line(method) | {"linestyle": "none"}
-
-    @property
-    def lines(self) -> dict[str, Any]:
-        return {method: self.line(method) for method in self.methods}
-
-    @property
-    def remark(self) -> str:
-        """For the caption, if methods are left out."""
-        cut = len(self._all) > MOST_METHODS
-        return f" The first {MOST_METHODS} of {len(self._all)} methods are shown." if cut else ""
+        return Picture(name, title, f"{caption} {text}", pdf.getvalue(), png.getvalue())
 
 
 def footer(results: Results, sections: Sequence[Section], place: str = "") -> str:
@@ -130,7 +104,7 @@ def heat_map(
     axes: Axes, values: np.ndarray, texts: Sequence[Sequence[str]], limits: tuple[float, float]
 ) -> None:
     """Cells that are dark at `limits[0]` and bright at `limits[1]`, and blank where NaN."""
-    shade = (values - limits[0]) / ((limits[1] - limits[0]) or 1)
+    shade = (values - limits[0]) / (limits[1] - limits[0])
     axes.pcolormesh(np.ma.masked_invalid(shade), cmap="cividis", vmin=0, vmax=1, ec="white", lw=1)
     for (row, column), value in np.ndenumerate(shade):
         colour = "white" if value < 0.55 else "black"
@@ -141,6 +115,7 @@ def heat_map(
 
 
 def shading(values: Iterable[float], better: str | float) -> tuple[float, float]:
-    """The worst and the best of `values`."""
+    """The worst and the best of `values`, at least 0.1 apart so that noise does not look like a result."""
     finite = sorted(value for value in values if np.isfinite(value)) or [0.0]
-    return (finite[0], finite[-1]) if better == "greater" else (finite[-1], finite[0])
+    middle, half = (finite[0] + finite[-1]) / 2, max(finite[-1] - finite[0], 0.1) / 2
+    return (middle - half, middle + half) if better == "greater" else (middle + half, middle - half)

@@ -10,6 +10,7 @@ from lubench.record import Section
 from lubench.reporting.document import Picture
 from lubench.reporting.figures.canvas import Canvas, footer, short
 from lubench.results import Results
+from lubench.store import Truth
 
 #: The predicted deviation, and the number of raters.
 _CASES = ((0.5, 6), (1, 6), (1, 12), (1, 30))
@@ -17,14 +18,14 @@ _DIVERGENCES = {"Gaussian KL": {"color": "#777", "linestyle": "--"}, "Student-t 
 
 
 def spreads(results: Results, sections: Sequence[Section]) -> Iterator[Picture]:
+    sections = [section for section in sections if _truth(results, section).labels.spread.any()]
     if not sections:
         return
     canvas = Canvas(len(sections), max(len(section.targets) for section in sections), 1.7 * len(sections))
     for section, panels in zip(sections, canvas.axes, strict=True):
-        first = next(entry for entry in results.entries(section) if entry.status == "finished")
-        truth = results.scorer.truth(first.labels)
+        truth = _truth(results, section)
         labels, unit = truth.labels, "clips" if max(truth.rows) == 1 else "frames"
-        edges = np.linspace(0, labels.spread.max() or 1, 41)
+        edges = np.linspace(0, labels.spread.max(), 41)
         for axes in panels:
             axes.set_axis_off()
         for index, (target, axes) in enumerate(zip(truth.targets, panels, strict=False)):
@@ -43,14 +44,18 @@ def spreads(results: Results, sections: Sequence[Section]) -> Iterator[Picture]:
     yield canvas.picture("label-spread", "Label spread", caption, footer(results, sections, place))
 
 
+def _truth(results: Results, section: Section) -> Truth:
+    return results.scorer.truth(results.entries(section)[0].labels)
+
+
 def kl_analysis() -> Picture:
-    canvas = Canvas(1, len(_CASES), 2.0, sharey=True)
+    canvas = Canvas(1, len(_CASES), 1.8, sharey=True)
     for (sigma, nu), axes in zip(_CASES, canvas.axes.flat, strict=True):
         spread = np.linspace(0.2, 2, 1801) * sigma
         curves = gaussian_kl(0, spread, 0, sigma), student_t_kl(0, spread, nu, 0, sigma)
         for curve, look in zip(curves, _DIVERGENCES.values(), strict=True):
             axes.plot(spread, curve, marker="o", markevery=[curve.argmin()], **look)
-        title = f"predicted deviation {sigma:g}\n{nu} raters; t least at {spread[curves[1].argmin()]:.2f}"
+        title = f"prediction ± {sigma:g}, {nu} raters\nt minimum at {spread[curves[1].argmin()]:.2f}"
         axes.set(title=title, xlabel="raters' spread", ylim=(-0.04, 1))
     canvas.axes[0, 0].set_ylabel("KL divergence")
     canvas.legend(_DIVERGENCES)

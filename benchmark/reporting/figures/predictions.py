@@ -14,7 +14,8 @@ from lubench.labels import RATERS_FOR_SPREAD
 from lubench.parallel import in_threads
 from lubench.record import Entry, Section
 from lubench.reporting.document import Picture
-from lubench.reporting.figures.canvas import Canvas, Cast, footer, short, wrapped
+from lubench.reporting.figures.canvas import Canvas, footer, short, wrapped
+from lubench.reporting.figures.cast import Cast
 from lubench.results import Results
 from lubench.scoring import coverage
 
@@ -46,7 +47,7 @@ def learning_curves(results: Results, section: Section) -> Iterator[Picture]:
             curves[method] = joined.reindex(columns=["epoch", *names.values()]).groupby("epoch")
     if not curves:
         return
-    cast, canvas = Cast(results, curves), Canvas(1, len(names), 2.5)
+    cast, canvas = Cast(results, curves), Canvas(1, len(names), 2.3)
     for (target, name), axes in zip(names.items(), canvas.axes.flat, strict=True):
         for method, by_epoch in curves.items():
             line, each = cast.line(method), by_epoch[name].agg(["mean", "min", "max"])
@@ -62,14 +63,18 @@ def learning_curves(results: Results, section: Section) -> Iterator[Picture]:
                 major_formatter=FuncFormatter(lambda y, _: f"{y:g}"), minor_formatter=NullFormatter()
             )
         axes.grid(axis="y")
-    canvas.legend(cast.lines)
+    canvas.legend(cast.legend)
     caption = (
         "The KL divergence on a fixed sample of about five minutes of the dev partition, without the median "
         "filter: the mean over the seeds, and their range. The tables report the last epoch, not the least."
     )
     place = section.title.replace(f"{section.partition} partition", "dev sample")
     yield canvas.picture(
-        f"kl-by-epoch-{place}", "Held-out KL by epoch", caption, footer(results, [section], place)
+        f"kl-by-epoch-{place}",
+        "Held-out KL by epoch",
+        caption,
+        cast.remark,
+        footer(results, [section], place),
     )
 
 
@@ -108,19 +113,20 @@ def traces(results: Results, section: Section) -> Iterator[Picture]:
             axes.fill_between(at, mean - width, mean + width, color=look["color"], alpha=0.3, lw=0)
         axes.plot(at, mean, color=look["color"], lw=1.1)
     for method, axes in zip(cast.methods, canvas.axes[:, 0], strict=True):
-        axes.set_ylabel(wrapped(method, 12))
+        axes.set_ylabel(wrapped(cast.names[method], 12))
     for target, top, bottom in zip(section.targets, canvas.axes[0], canvas.axes[-1], strict=True):
         top.set_title(short(target))
         bottom.set_xlabel("clips, by the raters' mean" if clips else "seconds")
-    canvas.legend({"raters' mean": {"color": "#222", "lw": 0.7}, "± raters' spread": Patch(fc="#d4d4d4")})
+    raters = {"raters' mean": {"color": "#222", "lw": 0.7}, "± raters' spread": Patch(fc="#d4d4d4")}
+    canvas.legend(raters | {"in colour: predicted mean ± spread": {"linestyle": "none"}})
     rows_shown = (
         f"up to {_CLIPS} clips, evenly spaced in the order of the raters' mean"
         if clips
         else f"up to {_SECONDS} s of the first recording, {whole.ids[0]}"
     )
-    caption = f"In colour, each method's mean ± spread from its first seed, for {rows_shown}.{cast.remark}"
+    caption = f"In colour, each method's mean ± spread from its first seed, for {rows_shown}."
     title = "True and predicted mean ± spread"
-    yield canvas.picture(f"traces-{section.title}", title, caption, footer(results, [section]))
+    yield canvas.picture(f"traces-{section.title}", title, caption, cast.remark, footer(results, [section]))
 
 
 def calibration(results: Results, section: Section) -> Iterator[Picture]:
@@ -135,7 +141,7 @@ def calibration(results: Results, section: Section) -> Iterator[Picture]:
         return dict(zip(truth.targets, coverage(truth.labels, prediction.predictive, _LEVELS).T, strict=True))
 
     shares = {method: list(in_threads(covered, entries[method][:_SEEDS])) for method in cast.methods}
-    canvas = Canvas(1, len(section.targets), 3.0, sharey=True)
+    canvas = Canvas(1, len(section.targets), 2.8, sharey=True)
     for target, axes in zip(section.targets, canvas.axes.flat, strict=True):
         axes.plot([0, 1], [0, 1], color="#bbb", lw=0.8)
         for method, seeds in shares.items():
@@ -146,9 +152,11 @@ def calibration(results: Results, section: Section) -> Iterator[Picture]:
         )
         axes.grid()
     canvas.axes[0, 0].set_ylabel("share of single ratings inside")
-    canvas.legend(cast.lines)
+    canvas.legend(cast.legend)
     caption = (
         "The share of single ratings inside each central interval of the predictive distribution, averaged "
-        f"over up to {_SEEDS} seeds. A method below the diagonal is overconfident.{cast.remark}"
+        f"over up to {_SEEDS} seeds. A method below the diagonal is overconfident."
     )
-    yield canvas.picture(f"calibration-{section.title}", "Calibration", caption, footer(results, [section]))
+    yield canvas.picture(
+        f"calibration-{section.title}", "Calibration", caption, cast.remark, footer(results, [section])
+    )

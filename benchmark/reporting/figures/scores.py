@@ -10,13 +10,19 @@ from matplotlib.patches import Patch
 from lubench.record import Section
 from lubench.reporting import statements
 from lubench.reporting.document import Picture, heading
-from lubench.reporting.figures.canvas import Canvas, Cast, footer, headline, short
+from lubench.reporting.figures.canvas import Canvas, footer, headline, short
+from lubench.reporting.figures.cast import Cast
 from lubench.reporting.leaderboard import panels_of
 from lubench.reporting.runs import TIME_NOTE, Times
 from lubench.results import Results
 from lubench.scoring import BETTER
 
-_VERDICTS = {"row is better": "#1f3b5c", "not significant": "#d5d9df", "no test": "#ffffff"}
+_VERDICTS = {
+    "row is better": "#1f3b5c",
+    "row is worse": "#f0c987",
+    "not significant": "#dfe2e6",
+    "no test": "#ffffff",
+}
 
 
 def intervals(results: Results, section: Section) -> Iterator[Picture]:
@@ -32,14 +38,16 @@ def intervals(results: Results, section: Section) -> Iterator[Picture]:
                 axes.errorbar(each.mean, row, xerr=np.nan_to_num(each.margin), **cast.point(method))
                 if each.mark:
                     axes.text(1, row + 0.15, each.mark, transform=axes.get_yaxis_transform(), va="center")
-        axes.set_yticks(range(len(cast.methods)), map(short, cast.methods))
+        axes.set_yticks(range(len(cast.methods)), cast.names.values())
         axes.set(
             title=f"{short(target)}: {heading(metric, BETTER[metric])}", ylim=(len(cast.methods) - 0.4, -0.6)
         )
         axes.grid()
     unit = statements.unit(panels_of(results, [section]), results.rules)
-    caption = f"Means and 95 % intervals over {unit}, with the table's marks at the right.{cast.remark}"
-    yield canvas.picture(f"scores-{section.title}", "Scores", caption, footer(results, [section]))
+    caption = f"Means and 95 % intervals over {unit}, with the table's marks at the right."
+    yield canvas.picture(
+        f"scores-{section.title}", "Scores", caption, cast.remark, footer(results, [section])
+    )
 
 
 def significance(results: Results, section: Section) -> Iterator[Picture]:
@@ -47,30 +55,35 @@ def significance(results: Results, section: Section) -> Iterator[Picture]:
     if len(names := cast.methods) < 2 or not metrics:
         return
     side = min(0.22 * len(names), 1.8)
-    height = len(section.targets) * (side + 0.25) + 0.4 + 0.045 * max(len(short(name)) for name in names)
+    height = len(section.targets) * (side + 0.25) + 0.3
     canvas = Canvas(len(section.targets), len(metrics), height, sharex=True, sharey=True)
     for (target, metric), axes in zip(product(section.targets, metrics), canvas.axes.flat, strict=True):
-        verdicts = np.full((len(names), len(names)), 2)
+        verdicts = np.full((len(names), len(names)), 3)
         if column := results.columns(section, target).get(metric):
             ours = [at for at, name in enumerate(names) if name in column.standings]
             theirs = np.ix_(*[[column.methods.index(names[at]) for at in ours]] * 2)
-            verdicts[np.ix_(ours, ours)] = np.select([column.wins, np.isfinite(column.p)], [0, 1], 2)[theirs]
+            verdicts[np.ix_(ours, ours)] = np.select(
+                [column.wins, column.wins.T, np.isfinite(column.p)], range(3), 3
+            )[theirs]
         axes.pcolormesh(
-            verdicts, cmap=ListedColormap(list(_VERDICTS.values())), vmin=0, vmax=2, ec="#eee", lw=0.6
+            verdicts, cmap=ListedColormap(list(_VERDICTS.values())), vmin=0, vmax=3, ec="#eee", lw=0.6
         )
         ticks = np.arange(len(names)) + 0.5
-        axes.set_xticks(ticks, map(short, names), rotation=45, ha="right", rotation_mode="anchor")
-        axes.set_yticks(ticks, map(short, names))
+        axes.set_xticks(ticks, map(str, range(1, len(names) + 1)), size=7 if len(names) < 10 else 6)
+        axes.set_yticks(ticks, [f"{name}  {number}" for number, name in enumerate(cast.names.values(), 1)])
         axes.set(title=f"{short(target)}: {metric}", ylim=(len(names), 0))
         axes.spines[:].set_visible(False)
         axes.tick_params(length=0)
     canvas.legend({name: Patch(fc=colour, ec="#999", lw=0.4) for name, colour in _VERDICTS.items()})
     unit = statements.unit(panels_of(results, [section]), results.rules)
     caption = (
-        f"Whether the row's method is better than the column's, by {statements.procedure(results.rules)}. "
-        f"The unit is {unit}. Pairs with an anchor are corrected apart.{cast.remark}"
+        "Each row's method against the one with the column's number, by "
+        f"{statements.procedure(results.rules)}. "
+        f"The unit is {unit}. Pairs with an anchor are corrected apart."
     )
-    yield canvas.picture(f"significance-{section.title}", "Significance", caption, footer(results, [section]))
+    yield canvas.picture(
+        f"significance-{section.title}", "Significance", caption, cast.remark, footer(results, [section])
+    )
 
 
 def training_time(results: Results, times: Times) -> Iterator[Picture]:
@@ -83,10 +96,14 @@ def training_time(results: Results, times: Times) -> Iterator[Picture]:
             if timing := times[corpus].get(method):
                 axes.barh(row, np.mean(timing.seconds), 0.65, color=cast.line(method)["color"])
                 axes.plot(timing.seconds, [row] * len(timing.seconds), "|", color="black", ms=3, mew=0.6)
-        axes.set_yticks(range(len(cast.methods)), map(short, cast.methods))
+        axes.set_yticks(range(len(cast.methods)), cast.names.values())
         axes.set(title=short(corpus), xlabel="seconds of training", ylim=(len(cast.methods) - 0.4, -0.6))
         axes.grid(axis="x")
-    caption = f"{TIME_NOTE} A bar is the mean, and a tick is one run.{cast.remark}"
+    caption = f"{TIME_NOTE} A bar is the mean, and a tick is one run."
     yield canvas.picture(
-        "time", "Training time", caption, footer(results, results.record.sections, ", ".join(corpora))
+        "time",
+        "Training time",
+        caption,
+        cast.remark,
+        footer(results, results.record.sections, ", ".join(corpora)),
     )

@@ -5,10 +5,11 @@ from itertools import product
 
 import numpy as np
 
-from lubench.record import Section, Value, spelled
+from lubench.record import TOO_FEW_RATERS, Section, Value, spelled
 from lubench.reporting import statements
 from lubench.reporting.document import Picture, heading, score_cell
-from lubench.reporting.figures.canvas import Canvas, Cast, footer, headline, heat_map, shading, short, wrapped
+from lubench.reporting.figures.canvas import Canvas, footer, headline, heat_map, shading, short, wrapped
+from lubench.reporting.figures.cast import Cast
 from lubench.reporting.leaderboard import condition_series, panels_of
 from lubench.reporting.transfer import Matrix, losses, matrices
 from lubench.results import Results
@@ -45,41 +46,43 @@ def _transfer_map(results: Results, matrix: Matrix, metric: str) -> Iterator[Pic
                 at, cell = (index, trains.index(train), tests.index(test)), score_cell(column, method)
                 values[at], texts[at] = np.nan if cell.value is None else cell.value, cell.text
                 if method in lost and np.isfinite(lost[method].percent):
-                    texts[at] += f"\n({-lost[method].percent:+z.0f} %)"
+                    texts[at] += f"\nloss {lost[method].percent:z.0f} %"
         for index, (method, axes) in enumerate(zip(cast.methods, panels, strict=False)):
             heat_map(axes, values[index], texts[index], shading(values.flat, BETTER[metric]))
             axes.set_xticks(np.arange(len(tests)) + 0.5, [wrapped(name, 11) for name in tests])
             names = [wrapped(name, 14) for name in trains] if index % across == 0 else []
             axes.set_yticks(np.arange(len(names)) + 0.5, names)
-            axes.set_title(wrapped(f"{target}: {method}", 90 // across))
+            axes.set_title(wrapped(f"{target}: {cast.names[method]}", 90 // across))
         for axes in panels[len(cast.methods) :]:
             axes.set_axis_off()
     canvas.figure.supylabel("trained on")
     canvas.figure.suptitle(f"{heading(metric, BETTER[metric])}, by test corpus", size=8)
     caption = (
-        f"Mean {metric} over {statements.unit(panels_of(results, sections), results.rules)}, for each "
-        "training "
-        "corpus (rows) and test corpus (columns). Brighter is better, on one scale for each target."
-        + " A percentage is the change from the column's matched score." * metric.startswith("ccc")
-        + cast.remark
+        f"Mean {metric} over {statements.unit(panels_of(results, sections), results.rules)}, by training "
+        "corpus (rows) and test corpus (columns). Each target has its own colour scale."
+        + " The loss is a share of the column's matched score."
+        * metric.startswith("ccc")
     )
-    place = ", ".join(filter(None, [*dict.fromkeys(f"{s.test_corpus} {s.partition}" for s in sections)]))
+    place = ", ".join(dict.fromkeys(f"{each.test_corpus} {each.partition}" for each in sections))
     name, title = f"cross-corpus-{metric}-{matrix.title}", f"Cross-corpus {metric}"
     yield canvas.picture(
-        name, ", ".join(filter(None, [title, matrix.title])), caption, footer(results, sections, place)
+        name,
+        ", ".join(filter(None, [title, matrix.title])),
+        caption,
+        "Brighter is better.",
+        cast.remark,
+        footer(results, sections, place),
     )
 
 
 def method_grid(results: Results, section: Section) -> Iterator[Picture]:
     """The methods that have two or more axes: the last across, and the others down."""
     about = {method: results.record.about[method] for method in results.methods(section)}
-    varied, metrics = (
-        {m: each for m, each in about.items() if len(each.axes) > 1},
-        headline(results, [section]),
-    )
+    varied = {method: each for method, each in about.items() if len(each.axes) > 1}
+    metrics = headline(results, [section])
     if not varied or not metrics:
         return
-    last = [axis for axis in results.record.axes if any(axis in each.axes for each in varied.values())][-1]
+    *down, last = (axis for axis in results.record.axes if any(axis in each.axes for each in varied.values()))
     several = len({each.base for each in varied.values()}) > 1
     places = {
         method: (
@@ -95,31 +98,30 @@ def method_grid(results: Results, section: Section) -> Iterator[Picture]:
         len(section.targets), len(metrics), len(section.targets) * (0.26 * len(rows) + 0.6), sharey=True
     )
     for (target, metric), axes in zip(product(section.targets, metrics), canvas.axes.flat, strict=True):
-        values, texts = (
-            np.full((len(rows), len(columns)), np.nan),
-            np.full((len(rows), len(columns)), "", object),
-        )
+        values = np.full((len(rows), len(columns)), np.nan)
+        texts = np.full(values.shape, "", object)
         for method, (row, across) in places.items():
             at = rows.index(row), columns.index(across)
             cell = score_cell(results.columns(section, target).get(metric), method)
-            values[at], texts[at] = (
-                np.nan if cell.value is None else cell.value,
-                f"{cell.text} {cell.mark}".strip(),
-            )
+            values[at] = np.nan if cell.value is None else cell.value
+            texts[at] = f"{cell.text} {cell.mark}".strip()
         heat_map(axes, values, texts.tolist(), shading(values.flat, BETTER[metric]))
         axes.set_xticks(np.arange(len(columns)) + 0.5, [wrapped(name, 12) for name in columns])
         axes.set_yticks(np.arange(len(rows)) + 0.5, map(short, rows))
         axes.set(title=f"{short(target)}: {heading(metric, BETTER[metric])}")
     for axes in canvas.axes[-1]:
         axes.set_xlabel(short(last))
-    down = [
-        axis for axis in results.record.axes if axis != last and any(axis in e.axes for e in varied.values())
-    ]
+    canvas.figure.supylabel(wrapped(", ".join(["method"] * several + down), 40))
     caption = (
         f"Means over {statements.unit(panels_of(results, [section]), results.rules)}, with the table's "
-        f"marks, by {' and '.join(down)} (rows) and {last} (columns). Brighter is better within a panel."
+        f"marks, by {' and '.join(down)} (rows) and {last} (columns). Each panel has its own colour scale."
     )
-    yield canvas.picture(f"grid-{section.title}", "Ablation grid", caption, footer(results, [section]))
+    title = (
+        "Ablation grid" if any(each.base == "ablation" for each in varied.values()) else "Grid of settings"
+    )
+    yield canvas.picture(
+        f"grid-{section.title}", title, caption, "Brighter is better.", footer(results, [section])
+    )
 
 
 def method_curves(results: Results, section: Section) -> Iterator[Picture]:
@@ -144,6 +146,8 @@ def condition_curves(results: Results, most: int) -> Iterator[Picture]:
         first = sections[0]
         fixed = {name: value for name, value in first.condition.items() if name != axis}
         along = [section for section in sections if section.condition.items() >= fixed.items()]
+        # A flat line over raters who do not exist would say that more of them do not help.
+        along = [s for s in along if axis != "raters" or not statements.has_note(s, TOO_FEW_RATERS)]
         curves = {m: {s.condition[axis]: (s, m) for s in along} for m in results.methods(*along)}
         place = ", ".join(filter(None, [first.corpora, f"{first.partition} partition", spelled(fixed)]))
         if len(along) > 1:
@@ -160,7 +164,8 @@ def _curves(
     if not metrics:
         return
     values = _ordered([value for own in curves.values() for value in own])
-    canvas = Canvas(len(targets), len(metrics), 1.6 * len(targets) + 0.5, sharex=True)
+    numbers = sum(not isinstance(value, str) for value in values)
+    canvas = Canvas(len(targets), len(metrics), 1.6 * len(targets) + 0.3, sharex=True)
     for (target, metric), axes in zip(product(targets, metrics), canvas.axes.flat, strict=True):
         for index, method in enumerate(cast.methods):
             points = [
@@ -173,17 +178,25 @@ def _curves(
                 at, means, margins = np.array(sorted(points)).T
                 # Side by side, so that no interval hides another.
                 at += 0.25 * (index - (len(cast.methods) - 1) / 2) / len(cast.methods)
-                axes.errorbar(at, means, margins, elinewidth=0.7, **cast.line(method))
+                axes.errorbar(at, means, margins, elinewidth=0.7, **cast.point(method))
+                joined = at < numbers - 0.5
+                axes.plot(at[joined], means[joined], **cast.line(method))
         step = -(-len(values) // 7)
         axes.set_xticks(range(0, len(values), step), [wrapped(str(value), 9) for value in values[::step]])
         axes.set_title(f"{short(target)}: {heading(metric, BETTER[metric])}")
         axes.grid(axis="y")
     for axes in canvas.axes[-1]:
         axes.set_xlabel(short(axis))
-    canvas.legend({names.get(method, method): line for method, line in cast.lines.items()})
+    canvas.legend({short(names[m]) if names else name: cast.line(m) for m, name in cast.names.items()})
     unit = statements.unit(panels_of(results, sections), results.rules)
-    caption = f"Means and 95 % intervals over {unit}. The values of {axis} are evenly spaced.{cast.remark}"
-    yield canvas.picture(f"{axis}-{place}", f"Scores by {axis}", caption, footer(results, sections, place))
+    caption = f"Means and 95 % intervals over {unit}. The values of {axis} are evenly spaced."
+    yield canvas.picture(
+        f"{axis}-{place}",
+        f"Scores by {axis}",
+        caption,
+        "" if names else cast.remark,
+        footer(results, sections, place),
+    )
 
 
 def _ordered(values: Sequence[Value]) -> list[Value]:
