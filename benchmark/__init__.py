@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from lubench.errors import RunsFailed as RunsFailed
     from lubench.errors import UserError as UserError
     from lubench.features import Feature as Feature
+    from lubench.inspection import inspect as inspect
     from lubench.method import Method as Method
     from lubench.prediction import Prediction as Prediction
 
@@ -49,6 +50,7 @@ _HOMES = {
     "StudentT": "distributions",
     "UserError": "errors",
     "compare": "analysis",
+    "inspect": "inspection",
     "losses": "losses",
     "merge": "analysis",
     "metrics": "metrics",

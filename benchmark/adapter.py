@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from lubench.audio import Speech
+from lubench.audio_files import read_whole
 from lubench.data import Corpus
-from lubench.parallel import in_threads
+from lubench.errors import Problems
+from lubench.findings import Findings
 from lubench.settings import Configurable, Positive
 
 
@@ -17,6 +19,10 @@ class Adapter(Configurable, ABC):
     name: ClassVar[str]
     licence: ClassVar[str] = ""
     citation: ClassVar[str] = ""
+    #: Where to get it.
+    source: ClassVar[str] = ""
+    #: Published figures that `lubench inspect` sets beside its own.
+    published: ClassVar[str] = ""
     #: False for a corpus that is generated.
     needs_path: ClassVar[bool] = True
 
@@ -30,5 +36,9 @@ class Adapter(Configurable, ABC):
 
     @staticmethod
     def read_audio(paths: Sequence[Path]) -> list[Speech]:
-        """Decode many audio files on all cores."""
-        return list(in_threads(Speech.from_file, paths))
+        """Decode many audio files on all cores. One error names all that are missing or damaged."""
+        findings = Findings()
+        speeches = findings.each(lambda path, _: read_whole(Path(path)), paths)
+        if findings.problems:
+            raise Problems(findings.problems)
+        return list(filter(None, speeches))

@@ -79,7 +79,8 @@ def _decode(path: str | Path) -> Speech:
     import soundfile
 
     try:
-        with soundfile.SoundFile(path) as file:
+        # Given a name, libsndfile takes the `._name` that macOS leaves beside an MP3 for its header.
+        with Path(path).open("rb") as stream, soundfile.SoundFile(stream) as file:
             if file.seekable():
                 file.seek(0)
             # Otherwise soundfile seeks after each block, which makes an MP3 decoder lose its state.

@@ -61,7 +61,6 @@ def run(
     """Train and score the methods, and print the leaderboard. Repeat it to go on after an interruption."""
     from lubench.config import parse_yaml
 
-    overrides = {key: parse_yaml(text, f"--set {key}") for key, text in _pairs(settings, "--set", "epochs=3")}
     axes = {}
     for key, text in _pairs(grid, "--grid", "epochs=10,20"):
         values = parse_yaml(f"[{text}]", f"--grid {key}")
@@ -85,7 +84,7 @@ def run(
         data=corpora,
         methods=methods,
         seeds=seeds,
-        settings=overrides,
+        settings=_overrides(settings),
         settings_from=settings_from,
         grid=axes,
         plugins=plugins or [],
@@ -162,6 +161,36 @@ def merge(
 ) -> None:
     """Join the results of several folders or machines."""
     lubench.merge(folders, out)
+
+
+@app.command("inspect")
+def inspect_corpus(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A corpus, as in `lubench list`.")],
+    path: Annotated[
+        Path | None, typer.Argument(metavar="PATH", help="Its folder, or a table's file.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting of the corpus.")
+    ] = None,
+    plugins: Plugins = None,
+) -> None:
+    """Count and check a corpus, and list all its problems."""
+    import json
+
+    from lubench.inspection import as_text
+
+    found = lubench.inspect(name, path, settings=_overrides(settings), plugins=plugins or [])
+    if as_json or found["recordings"]:
+        print(json.dumps(found, indent=2, default=str) if as_json else as_text(found), flush=True)
+    if problems := found["problems"]:
+        raise UserError("\n  ".join([f"{len(problems):,} problems:"] * (len(problems) > 1) + problems))
+
+
+def _overrides(settings: list[str] | None) -> dict[str, object]:
+    from lubench.config import parse_yaml
+
+    return {key: parse_yaml(text, f"--set {key}") for key, text in _pairs(settings, "--set", "epochs=3")}
 
 
 def _pairs(items: list[str] | None, option: str, example: str) -> Iterator[tuple[str, str]]:

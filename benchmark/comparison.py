@@ -1,7 +1,6 @@
 """`lubench compare`: the leaderboard's tests and tables, for scores that were made anywhere."""
 
 import math
-import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from lubench.errors import UserError, unknown
 from lubench.record import MOST_METHODS
 from lubench.reporting import statements
 from lubench.reporting.document import Cell, Document, Panel, Table, heading, named, score_cell
+from lubench.spelling import folded
 from lubench.standings import TEST_FIELDS, Column, Rules, stacked
 from lubench.tabular import Sheet, recode, unguarded
 
@@ -124,7 +124,7 @@ def _one_spelling(column: pd.Series, numeric: bool) -> pd.Series:
 
     def plain(text: str) -> object:
         number = pd.to_numeric(text.replace(",", "."), errors="coerce") if numeric else np.nan
-        return unicodedata.normalize("NFKC", text).casefold() if np.isnan(number) else number
+        return folded(text) if np.isnan(number) else number
 
     column, first = recode(column, unguarded), dict[object, str]()
     for text in column.unique():

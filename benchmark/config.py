@@ -1,10 +1,11 @@
 """Reading and checking a YAML config."""
 
+import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_type_hints
+from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 import yaml
 from pydantic import BeforeValidator, ConfigDict, TypeAdapter, ValidationError
@@ -12,6 +13,7 @@ from pydantic import BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 from lubench.errors import UserError, unknown
 from lubench.files import read_text
 from lubench.settings import Bounds, Count
+from lubench.spelling import respell, respelled
 
 
 def _as_list(value: Any) -> Any:
@@ -96,6 +98,7 @@ def read_config(path: Path) -> Config:
     content = parse_yaml(read_text(path), str(path))
     if not isinstance(content, dict):
         raise UserError(f"{path}: a config is a mapping, with keys such as `corpora` and `methods`")
+    content = respelled(content, CONFIG_TYPES, str(path))
     given = {key: value for key, value in content.items() if value is not None or key not in CONFIG_TYPES}
     values = checked(given, CONFIG_TYPES, str(path), "key")
     slurm = Slurm(**checked(values.pop("slurm", {}), SLURM_TYPES, f"{path}, slurm", "key"))
@@ -105,7 +108,7 @@ def read_config(path: Path) -> Config:
 def parse_yaml(text: str, place: str) -> Any:
     """Parse YAML, refusing a key that is given twice."""
     try:
-        return yaml.load(text, _Loader)
+        return yaml.load(text.expandtabs(4), _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UserError(f"{place}{line}: {error.problem}") from error
@@ -119,11 +122,12 @@ def checked(
     """`values` converted to their `types`. An unknown name or a wrong value is a `UserError` at `place`."""
     rules = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True, coerce_numbers_to_str=True)
     converted = {}
-    for name, value in values.items():
+    for name, value in respelled(values, types, place).items():
         if name not in types:
             raise UserError(f"{place}: {unknown(kind, name, types)}")
         if isinstance(value, bool) and "bool" not in repr(types[name]) and types[name] is not Any:
             raise UserError(f"{place}: {name} cannot be true or false")
+        value = _choices_respelled(value, types[name])
         try:
             converted[name] = TypeAdapter(tuple[types[name]], config=rules).validate_python((value,))[0]  # type: ignore[valid-type]
         except ValidationError as error:
@@ -139,7 +143,32 @@ def checked(
     return converted
 
 
+def _choices_respelled(value: Any, kind: Any) -> Any:
+    """`Cosine` for `cosine`, in a setting that offers a choice of words, or a list of them."""
+
+    def words(each: Any) -> list[str]:
+        inner = get_args(each)
+        return (
+            [w for w in inner if isinstance(w, str)]
+            if get_origin(each) is Literal
+            else [w for a in inner for w in words(a)]
+        )
+
+    if not (known := words(kind)):
+        return value
+    return [respell(each, known) for each in value] if isinstance(value, list) else respell(value, known)
+
+
 class _Loader(yaml.SafeLoader):
+    """Keeps as text what YAML 1.1 would turn into something else: any key, `007`, `1:30` and dates."""
+
+    def construct_yaml_int(self, node: yaml.ScalarNode) -> Any:
+        plain = re.fullmatch("[-+]?(0|[1-9][0-9_]*)", node.value)
+        return super().construct_yaml_int(node) if plain else node.value
+
+    def construct_yaml_float(self, node: yaml.ScalarNode) -> Any:
+        return node.value if ":" in node.value else super().construct_yaml_float(node)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
         for key, _ in node.value:
@@ -148,4 +177,11 @@ class _Loader(yaml.SafeLoader):
                     problem=f"the key {name!r} is given twice", problem_mark=key.start_mark
                 )
             seen.add(name)
+            if isinstance(key, yaml.ScalarNode) and not key.tag.endswith(":merge"):
+                key.tag, key.value = "tag:yaml.org,2002:str", name.strip()
         return super().construct_mapping(node, deep)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_yaml_int)
+_Loader.add_constructor("tag:yaml.org,2002:float", _Loader.construct_yaml_float)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)

@@ -1,12 +1,12 @@
 """The data model: a corpus is recordings, and a recording keeps every rater's ratings."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from lubench.audio import Speech
-from lubench.errors import UserError
+from lubench.errors import Problems, UserError
 
 PARTITIONS = ("train", "dev", "test")
 
@@ -47,8 +47,28 @@ class RaterModel:
 
 
 @dataclass(frozen=True)
+class Categories:
+    """The emotions that each outside rater named, and those that the speaker did, if they were asked."""
+
+    perceived: dict[str, tuple[str, ...]]
+    self_reported: tuple[str, ...] | None
+
+
+@dataclass(frozen=True)
+class Markers:
+    """Motion capture of the speaker's face. `positions` is [times, names, 3], with NaN where not seen."""
+
+    names: tuple[str, ...]
+    times: np.ndarray
+    positions: np.ndarray
+
+
+@dataclass(frozen=True)
 class Recording:
-    """One stretch of audio with its ratings by target. A target may be missing."""
+    """One stretch of audio with its ratings by target. A target may be missing.
+
+    `markers` reads the markers when it is called, because few methods need them.
+    """
 
     id: str
     speaker: str
@@ -56,6 +76,8 @@ class Recording:
     speech: Speech
     ratings: dict[str, Ratings]
     truth: RaterModel | None = None
+    categories: Categories | None = None
+    markers: Callable[[], Markers] | None = None
 
     def __post_init__(self) -> None:
         for name in ("id", "speaker"):
@@ -73,7 +95,8 @@ class Corpus:
     """What an adapter returns. Construction refuses a corpus that leaks between partitions.
 
     `left_out` counts what the adapter dropped, by reason. `notes` are printed under every table.
-    `scale` is the lowest and highest rating, if the adapter knows them.
+    `scale` is the lowest and highest rating, if the adapter knows them. For `lubench inspect`, `examples`
+    names some of what is left out, and `expected` gives counts beside those of a complete copy.
     """
 
     recordings: list[Recording]
@@ -81,25 +104,30 @@ class Corpus:
     left_out: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     scale: tuple[float, float] | None = None
+    examples: dict[str, list[str]] = field(default_factory=dict)
+    expected: dict[str, tuple[int, str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         ids: set[str] = set()
+        problems: dict[object, str] = {}
         by_speaker: dict[str, Recording] = {}
         by_audio: dict[Speech, Recording] = {}
         for recording in self.recordings:
             self._check(recording)
             if recording.id in ids:
-                raise UserError(f"two recordings have the id {recording.id!r}")
+                problems[recording.id] = f"two recordings have the id {recording.id!r}"
             ids.add(recording.id)
             for what, first in (
                 (f"speaker {recording.speaker!r}", by_speaker.setdefault(recording.speaker, recording)),
                 ("the same audio", by_audio.setdefault(recording.speech, recording)),
             ):
                 if first.partition != recording.partition:
-                    raise UserError(
+                    problems[what, first.id] = (
                         f"{what} is in two partitions: {first.partition} ({first.id}) and "
                         f"{recording.partition} ({recording.id}). That would flatter the scores."
                     )
+        if problems:
+            raise Problems(list(problems.values()))
 
     def _check(self, recording: Recording) -> None:
         if recording.partition not in PARTITIONS:

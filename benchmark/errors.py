@@ -10,6 +10,16 @@ class UserError(Exception):
     """A mistake in the input. The message names the file, the place and the cause."""
 
 
+class Problems(UserError):
+    """Several mistakes in one corpus. `corpus` is the part of it that could be read, if any."""
+
+    def __init__(self, problems: list[str], corpus: Any = None) -> None:
+        more = [f"... and {len(problems) - 20:,} more. `lubench inspect` lists all."] * (len(problems) > 20)
+        count = [f"{len(problems):,} problems:"] * (len(problems) > 1)
+        super().__init__("\n  ".join(count + problems[:20] + more))
+        self.problems, self.corpus = problems, corpus
+
+
 class Declined(Exception):
     """A method cannot be trained on a corpus. The table says why, and the other runs go on."""
 

@@ -1,6 +1,6 @@
 """A config and the command line's overrides, resolved into methods and corpora with checked settings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from lubench.errors import UserError, unknown
 from lubench.grid import MOST_RUNS, PROTOCOL, Grid, expand
 from lubench.method import Method
 from lubench.registry import Registry, load_registry
+from lubench.spelling import Locator, respell, respelled
 
 _SETTABLE = ("description", "seeds", "first_seed", "report", "threads", "figures", *PROTOCOL)
 #: A method's or a corpus's own setting of one of these names goes before the config's key.
@@ -53,7 +54,10 @@ def resolve(
     """Read a config and apply the overrides. Every mistake in either is found here."""
     file = find_config(config_name)
     config = read_config(file)
-    registry, added = load_registry(plugins, [file.parent / plugin for plugin in config.plugins])
+    registry, added = load_registry(plugins, [_beside(file, plugin) for plugin in config.plugins])
+    config, known = _respelled(config, registry, str(file))
+    overrides, grid = respelled(overrides or {}, known, "--set"), respelled(grid or {}, known, "--grid")
+    data = respelled(data or {}, [*config.corpora, *registry.corpora], "--data")
 
     listed = {
         label: _method(registry, label, entry, f"{file}, methods.{label}")
@@ -68,7 +72,7 @@ def resolve(
             raise UserError("methods takes names and classes, not instances. Give values in `settings`.")
         if isinstance(method, type):
             registry.add(method)
-        label = method.name if isinstance(method, type) else method
+        label = method.name if isinstance(method, type) else respell(method, [*listed, *registry.methods])
         if label not in listed and label not in registry.methods:
             registry.refuse("method", label, [*listed, *registry.methods], "--methods")
         chosen[label] = listed.get(label) or Choice(registry.methods[label], {})
@@ -83,18 +87,18 @@ def resolve(
     if settings_from is not None:
         other = read_config(source := find_config(settings_from))
         config = replace(
-            _offer(config, other.settings, everyone, f"{source}, settings"),
+            _offer(config, respelled(other.settings, known, str(source)), everyone, f"{source}, settings"),
             description=f"{config.description} Settings from {source.stem}. {other.description}".strip(),
             threads=other.threads,
             precision=other.precision,
         )
     everything = [*everyone, *corpora.values()]
-    config = _override(config, overrides or {}, corpora | listed | chosen, everything)
-    for key in (grid or {}).keys() & (overrides or {}).keys():
+    config = _override(config, overrides, corpora | listed | chosen, everything)
+    for key in grid.keys() & overrides.keys():
         raise UserError(f"--grid and --set both give {key}. Leave one out.")
-    config.grid |= checked({"grid": grid or {}}, CONFIG_TYPES, "--grid")["grid"]
+    config.grid |= checked({"grid": grid}, CONFIG_TYPES, "--grid")["grid"]
 
-    pinned = {key for key in overrides or {} if _is_configs(key, everything)}
+    pinned = {key for key in overrides if _is_configs(key, everything)}
     expanded = expand(config, chosen, listed, corpora, pinned, "--grid" if grid else f"{file}, grid")
     experiment = Experiment(file.stem, config, expanded, corpora, registry.problems, registry.files)
     if len(experiment) > MOST_RUNS:
@@ -103,6 +107,57 @@ def resolve(
         for label, choice in choices.items():
             choice.validate(f"{label} ({choice.cls.__name__})")
     return experiment
+
+
+def choose_corpus(
+    name: str, path: str | Path | None, settings: Mapping[str, Any], plugins: Sequence[str | Path | type]
+) -> Choice:
+    """One corpus, without a config."""
+    registry, _ = load_registry(plugins)
+    adapter = registry.adapter(respell(name, registry.corpora), "lubench inspect")
+    choice = Choice(adapter, {}, None if path is None else Path(path).expanduser())
+    _check_path(choice, name, f"the corpus {name} needs a path")
+    choice.update({key.removeprefix(f"{name}."): value for key, value in settings.items()}, "--set")
+    choice.validate(name)
+    return choice
+
+
+def _respelled(config: Config, registry: Registry, place: str) -> tuple[Config, set[str]]:
+    """The config with its names as lubench spells them, and all the names that a key can be made of."""
+    classes = (*registry.methods.values(), *registry.corpora.values())
+    keys = {key for cls in classes for key in cls.setting_types()}
+    keys |= {*_SETTABLE, *SLURM_TYPES, "slurm", "method", "adapter", "path", "test_corpus"}
+
+    def entries(
+        given: dict[str, dict[str, Any]], names: Collection[str], kind: str
+    ) -> dict[str, dict[str, Any]]:
+        found = {}
+        for label, entry in given.items():
+            entry = respelled(entry, keys, place)
+            if kind in entry:
+                entry[kind] = respell(entry[kind], names)
+            found[label if kind in entry else respell(label, names)] = entry
+        if len(found) < len(given):
+            raise UserError(f"{place}: a {kind} is given twice, in two spellings")
+        return found
+
+    methods = entries(config.methods, registry.methods, "method")
+    corpora = entries(config.corpora, registry.corpora, "adapter")
+    known = keys | {*methods, *corpora, *registry.methods, *registry.corpora}
+    settings, grid = respelled(config.settings, keys, place), respelled(config.grid, known, place)
+    return replace(config, methods=methods, corpora=corpora, settings=settings, grid=grid), known
+
+
+def _beside(file: Path, name: object) -> Path:
+    """A path that a config gives."""
+    return file.parent / Locator(file.parent)(str(Path(str(name).strip()).expanduser()))
+
+
+def _check_path(choice: Choice, label: str, missing: str) -> None:
+    if choice.cls.needs_path and choice.path is None:
+        raise UserError(missing)
+    if choice.cls.needs_path and choice.path is not None and not choice.path.exists():
+        raise UserError(f"{choice.path}: no such file or folder, for the corpus {label}")
 
 
 def _offer(config: Config, settings: Mapping[str, Any], methods: Sequence[Choice], place: str) -> Config:
@@ -168,13 +223,11 @@ def _corpora(
             raise UserError(f"--data {given}: each corpus needs a name of its own")
         adapter: type[Adapter] = registry.adapter(name, place)
         in_config = settings.pop("path", None)
-        path = None if in_config is None else file.parent / Path(str(in_config)).expanduser()
+        path = None if in_config is None else _beside(file, in_config)
         path = Path(on_line).expanduser() if on_line else path
-        if adapter.needs_path and path is None:
-            raise UserError(f"{place}: the corpus {label} needs a path. Give it with --data {label}=PATH.")
-        if adapter.needs_path and path is not None and not path.exists():
-            raise UserError(f"{path}: no such file or folder, for the corpus {label}")
         corpora[label] = Choice(adapter, {}, path)
+        missing = f"{place}: the corpus {label} needs a path. Give it with --data {label}=PATH."
+        _check_path(corpora[label], label, missing)
         corpora[label].update(settings, place)
     if not corpora:
         raise UserError(f"{file}: no corpora. List them under `corpora`, or give --data NAME=PATH.")

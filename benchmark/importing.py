@@ -13,6 +13,7 @@ from lubench.errors import UserError
 from lubench.files import digest, slug
 from lubench.prediction_table import read_prediction
 from lubench.record import MOST_METHODS, About, Entry, Record, Section
+from lubench.spelling import folded
 from lubench.store import Store, Truth
 from lubench.tabular import Sheet, recode, unguarded
 
@@ -80,10 +81,8 @@ def keep_imported(record: Record, store: Store, say: Callable[[str], None]) -> R
     imported = [entry for entry in last.entries if entry.source and store.has(entry.predictions)]
     kept = [e for e in imported if labels.get(e.place) == e.labels and e.method not in record.methods]
     if dropped := {entry.method for entry in imported} - {entry.method for entry in kept}:
-        say(
-            f"The new tables lack the imported {', '.join(sorted(dropped))}. Repeat `lubench score` to add "
-            "them."
-        )
+        names = ", ".join(sorted(dropped))
+        say(f"The new tables lack the imported {names}. Repeat `lubench score` to add them.")
     return _with(record, record.entries + kept, {entry.method: last.about[entry.method] for entry in kept})
 
 
@@ -138,7 +137,7 @@ def _match(truth: Truth, files: list[str], path: Path) -> dict[str, str]:
 
 
 def _stem(name: str) -> str:
-    file = PureWindowsPath(name.casefold())
+    file = PureWindowsPath(folded(name))
     return file.stem if file.suffix[1:2].isalpha() else file.name
 
 

@@ -102,8 +102,8 @@ def _sections(records: list[tuple[Store, Record]]) -> tuple[list[Section], dict[
                 notes += [note for note in first.notes if note not in section.notes]
                 raise UserError(
                     f"{home[0].root} and {store.root} differ in the audio, the ratings or the protocol of "
-                    f"{section.title}, so "
-                    f"their scores cannot share a table. {' '.join(f'Only one says: {n}' for n in notes[:2])}"
+                    f"{section.title}, so their scores cannot share a table. "
+                    + " ".join(f"Only one says: {note}" for note in notes[:2])
                 )
             sections[section.place] = replace(first, notes=list(dict.fromkeys(first.notes + section.notes)))
     return list(sections.values()), labels

@@ -128,6 +128,5 @@ def _refuse_other_scale(predicted: np.ndarray, truth: Truth, title: str) -> None
             ):
                 raise UserError(
                     f"{title}: half of the {target} means are beyond {typical:.3g}, and the folder's ratings "
-                    "run "
-                    f"from {ratings.min():.3g} to {ratings.max():.3g}. Bring the predictions to that scale."
+                    f"run from {ratings.min():.3g} to {ratings.max():.3g}. Put the predictions on that scale."
                 )

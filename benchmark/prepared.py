@@ -1,5 +1,6 @@
 """A corpus made ready for a plan: loaded and labelled."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,7 @@ import numpy as np
 from lubench.adapter import Adapter
 from lubench.audio import FRAME_RATE, SAMPLE_RATE
 from lubench.data import Corpus, Recording
-from lubench.errors import DiskFull, UserError, explain, place_of
+from lubench.errors import DiskFull, Problems, UserError, explain, place_of
 from lubench.partitions import Partition
 
 #: About this much of the dev partition is scored after each epoch, for the curves.
@@ -34,21 +35,7 @@ class PreparedCorpus:
     def load(cls, name: str, adapter: Adapter, path: Path | None, report: Sequence[str]) -> "PreparedCorpus":
         """Load a corpus. With an empty `report`, test is reported if it is rated, and otherwise dev."""
         place = path or name
-        try:
-            corpus = adapter.load(path or Path())
-        except DiskFull:
-            raise
-        except UserError as error:
-            raise UserError(error if str(place) in str(error) else f"{place}: {error}") from error
-        except Exception as error:
-            source = place_of(error, adapter.load.__code__.co_filename)
-            raise UserError(
-                f"{place}: cannot be read as {adapter.name}: {explain(error)} ({source})"
-            ) from error
-        if not isinstance(corpus, Corpus):
-            raise UserError(
-                f"{type(adapter).__name__}.load must return a Corpus, not {type(corpus).__name__}"
-            )
+        corpus = read_corpus(name, adapter, path)
         rated = {
             recording.partition
             for recording in corpus.recordings
@@ -59,7 +46,7 @@ class PreparedCorpus:
             if partition not in rated:
                 raise UserError(f"{place}: the {partition} partition has no rated recordings")
         low, high = corpus.scale or _training_scale(corpus)
-        floor = adapter.spread_floor or (0.05 if corpus.per_clip else 0.01) * (high - low) / 2
+        floor = spread_floor(adapter, corpus.per_clip, (low, high))
         weighted = adapter.mean == "evaluator-weighted"
         parts = {
             partition: Partition.prepare(corpus, corpus.partition(partition), floor, weighted)
@@ -101,6 +88,34 @@ class PreparedCorpus:
                 f"{remedy}."
             )
         return self.scale
+
+
+def spread_floor(adapter: Adapter, per_clip: bool, scale: tuple[float, float]) -> float:
+    """The adapter's setting, or the default on a scale."""
+    return adapter.spread_floor or (0.05 if per_clip else 0.01) * (scale[1] - scale[0]) / 2
+
+
+def read_corpus(name: str, adapter: Adapter, path: Path | None) -> Corpus:
+    """The adapter's corpus. Each of its problems names a file, or else the corpus."""
+    place = path or name
+    try:
+        corpus = adapter.load(path or Path())
+    except DiskFull:
+        raise
+    except UserError as error:
+        found = error if isinstance(error, Problems) else Problems([str(error)])
+        named = [each if _names_a_file(each, Path(place)) else f"{place}: {each}" for each in found.problems]
+        raise Problems(named, found.corpus) from error
+    except Exception as error:
+        source = place_of(error, adapter.load.__code__.co_filename)
+        raise UserError(f"{place}: cannot be read as {adapter.name}: {explain(error)} ({source})") from error
+    if not isinstance(corpus, Corpus):
+        raise UserError(f"{type(adapter).__name__}.load must return a Corpus, not {type(corpus).__name__}")
+    return corpus
+
+
+def _names_a_file(problem: str, place: Path) -> bool:
+    return str(place) in problem or (place.is_file() and problem.startswith(f"{place.parent}{os.sep}"))
 
 
 def loudness(partition: Partition) -> list[float]:

@@ -1,15 +1,38 @@
-"""A corpus kept in the cache, for an adapter whose ratings are slow to read. It has no `truth`."""
+"""A corpus kept in the cache, for an adapter whose ratings are slow to read. It holds ratings alone."""
 
 import json
 import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from lubench.adapter import Adapter
 from lubench.audio import Speech
 from lubench.cache import CachedArray, report_damage, write_blocks
 from lubench.data import Corpus, Ratings, Recording
-from lubench.files import cache_folder, write_atomically
+from lubench.files import cache_folder, digest, file_key, write_atomically
+from lubench.fingerprint import fingerprint
+from lubench.parallel import in_threads
+
+
+def cached(adapter: Adapter, files: Sequence[Path], about: object, read: Callable[[], Corpus]) -> Corpus:
+    """What `read` returns, which must follow from the adapter, the content of `files`, and `about`."""
+
+    def stamps() -> list[tuple[int, int]]:
+        return [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, files)]
+
+    files = list(dict.fromkeys(files))
+    before, content = stamps(), list(in_threads(file_key, files))
+    name = f"tables/{digest(content, about, adapter.settings(), fingerprint(type(adapter)))}"
+    if (corpus := restore(name)) and all(recording.speech.is_ready() for recording in corpus.recordings):
+        return corpus
+    corpus = read()
+    # A file that was saved again meanwhile must not be stored under its old content.
+    if stamps() == before:
+        store(name, corpus)
+    return corpus
 
 
 def store(name: str, corpus: Corpus) -> None:

@@ -5,11 +5,14 @@ import numpy as np
 import pandas as pd
 
 from lubench.adapter import Adapter
+from lubench.audio_files import read_whole
 from lubench.data import Corpus, Ratings, Recording
+from lubench.datasets._licensed import incomplete
+from lubench.datasets._tree import Tree, audio_files
 from lubench.errors import UserError
+from lubench.findings import Findings
 from lubench.tabular import Sheet
 
-VOTES = Path("processedResults/tabulatedVotes.csv")
 #: (arousal, valence) of anger, disgust, fear, happy, neutral and sad, after Russell and Mehrabian (1977).
 COORDINATES = {
     "a": (0.59, -0.51),
@@ -22,72 +25,64 @@ COORDINATES = {
 PARTITIONS = {"train": range(1001, 1056), "dev": range(1056, 1074), "test": range(1074, 1092)}
 CLIPS = 7442
 SILENT = "1076_MTI_SAD_XX"
-# Where a clip exists in several formats, the first of these is read.
-_LOSSLESS = (".wav", ".flac")
 
 
 class CremaD(Adapter):
     """CREMA-D: 7,442 acted clips. Each voice-only vote becomes one rating of arousal and valence."""
 
     name = "crema-d"
-    licence = "Open Database License 1.0; from github.com/CheyneyComputerScience/CREMA-D"
+    licence = "Open Database License 1.0"
+    source = "https://github.com/CheyneyComputerScience/CREMA-D"
     citation = (
         "Cao, Cooper, Keutmann, Gur, Nenkova, Verma: CREMA-D: Crowd-sourced Emotional Multimodal Actors "
         "Dataset. IEEE Transactions on Affective Computing 5(4), 2014"
     )
 
     def load(self, path: Path) -> Corpus:
-        root = _find_root(path)
-        votes, files = _read_votes(root / VOTES), _find_audio(root)
+        tree, findings = Tree(path, "CREMA-D"), Findings()
+        # AudioMP3 is read only if there is no AudioWAV, so that copies do not mix.
+        tables, folder = (
+            tree.need("processedResults"),
+            tree.find("AudioWAV") or tree.need("AudioWAV", "AudioMP3"),
+        )
+        votes = _read_votes(tables / "tabulatedVotes.csv")
+        files = {stem.upper(): file for stem, file in audio_files(folder).items()}
         reasons = {
             "clips without an audio file": ~votes.index.isin(list(files)),
             "silent clips": votes.index == SILENT,
             "clips without a vote": votes.sum(axis=1) == 0,
         }
         reason = np.select(list(reasons.values()), list(reasons), default="")
-        left_out = Counter(str(text) for text in reason if text)
-        left_out["audio files without votes"] = len(files.keys() - set(votes.index))
+        for stem, text in zip(votes.index[reason != ""], reason[reason != ""], strict=True):
+            findings.leave_out(str(text), stem)
+        for stem in sorted(files.keys() - set(votes.index)):
+            findings.leave_out("audio files without votes", files[stem].name)
         votes = votes[reason == ""]
         if votes.empty:
-            raise UserError(f"{root}: AudioWAV or AudioMP3 holds no file that {VOTES.name} names")
+            raise UserError(f"{folder}: holds no file that tabulatedVotes.csv names")
 
         paths = [files[stem] for stem in votes.index]
         points = np.array(list(COORDINATES.values()))
         recordings = []
-        for stem, counts, speech in zip(votes.index, votes.to_numpy(), self.read_audio(paths), strict=True):
+        speeches = findings.each(lambda file, _: read_whole(file), paths)
+        for stem, counts, speech in zip(votes.index, votes.to_numpy(), speeches, strict=True):
             arousal, valence = np.repeat(points, counts, axis=0).T
             partition = next(name for name, actors in PARTITIONS.items() if int(stem[:4]) in actors)
             ratings = {"arousal": Ratings(arousal), "valence": Ratings(valence)}
-            recordings.append(Recording(stem, stem[:4], partition, speech, ratings))
+            recordings += [Recording(stem, stem[:4], partition, speech, ratings)] if speech else []
 
         formats = Counter(file.suffix.lower() for file in paths)
-        notes = [
+        findings.notes += [
             "Derived labels: the speech and the votes are real, and each vote is placed at its emotion's "
             "arousal and valence after Russell and Mehrabian (1977).",
             "Audio: " + ", ".join(f"{count:,} {suffix} files" for suffix, count in formats.items()) + ".",
         ]
-        if len(recordings) < CLIPS - 1:
-            notes.append(f"Incomplete copy: {len(recordings):,} of the {CLIPS - 1:,} audible clips.")
-        return Corpus(recordings, per_clip=True, left_out=dict(+left_out), notes=notes, scale=(-1.0, 1.0))
-
-
-def _find_root(path: Path) -> Path:
-    """`path`, or the folder inside it that unzipping made."""
-    if (path / VOTES).is_file():
-        return path
-    found = [file.parents[1] for depth in ("[!.]*", "[!.]*/[!.]*") for file in path.glob(f"{depth}/{VOTES}")]
-    if len(found) != 1:
-        problem = "several copies of" if found else "no"
-        raise UserError(f"{path}: {problem} {VOTES}. Give the one folder that holds it and AudioWAV.")
-    return found[0]
-
-
-def _find_audio(root: Path) -> dict[str, Path]:
-    """Audio files by stem. AudioMP3 is read only if there is no AudioWAV, so that copies do not mix."""
-    folder = root / "AudioWAV" if (root / "AudioWAV").is_dir() else root / "AudioMP3"
-    files = [file for file in folder.glob("[!.]*") if file.is_file()]
-    files.sort(key=lambda file: (file.suffix.lower() in _LOSSLESS, file.suffix))
-    return {file.stem.upper(): file for file in files}
+        findings.notes += incomplete(len(recordings), CLIPS - 1, "audible clips")
+        if missing := findings.examples.get("clips without an audio file"):
+            findings.notes.append(f"Clips with no file in {folder.name} include {', '.join(missing)}.")
+        actors = len({recording.speaker for recording in recordings})
+        expected = {"audible clips": (len(recordings), f"{CLIPS - 1:,}"), "actors": (actors, "91")}
+        return findings.corpus(recordings, per_clip=True, expected=expected)
 
 
 def _read_votes(path: Path) -> pd.DataFrame:

@@ -10,12 +10,15 @@ import pandas as pd
 
 from lubench.adapter import Adapter
 from lubench.audio import FRAME_RATE, SAMPLE_RATE, Speech
+from lubench.audio_files import read_whole
 from lubench.data import Corpus, Ratings, Recording
 from lubench.datasets._stored import restore, store
-from lubench.errors import UserError
+from lubench.errors import Problems, UserError
 from lubench.files import digest, file_key
+from lubench.findings import Findings
 from lubench.fingerprint import fingerprint
 from lubench.parallel import batches
+from lubench.spelling import Locator, folded
 from lubench.tabular import Sheet, recode
 from lubench.traces import to_frames
 
@@ -47,10 +50,11 @@ class Table(Adapter):
     scale: tuple[float, float] | None = None
 
     def load(self, path: Path) -> Corpus:
-        path = path / "ratings.csv" if path.is_dir() else path
+        if path.is_dir() and not (path := path / Locator(path)("ratings.csv")).is_file():
+            raise UserError(f"{path.parent}: holds no ratings.csv. Give the CSV file itself.")
         name = self._cache_name(path)
         if corpus := restore(name):
-            speeches = self.read_audio([path.parent / recording.id for recording in corpus.recordings])
+            speeches = Findings().each(lambda each, _: read_whole(path.parent / each.id), corpus.recordings)
             if speeches == [recording.speech for recording in corpus.recordings]:
                 return corpus
         corpus = self._read(path)
@@ -70,25 +74,27 @@ class Table(Adapter):
         sheet = Sheet.read(path, ["file"], NAMES, ("time", *TARGETS))
         # A template leaves its unused columns empty.
         columns = [name for name, filled in sheet.filled.items() if filled or name == "file"]
-        notes = _check_columns(sheet, columns)
+        findings = Findings()
+        notes, left_out = findings.notes, findings.left_out
+        notes += _check_columns(sheet, columns)
         notes += [
             f"The column {name} is empty." for name in sheet.filled if name not in columns and name[0] != "_"
         ]
         targets = [target for target in TARGETS if target in columns]
-        keys = _read_keys(sheet, columns)
+        keys = _read_keys(sheet, columns, findings)
         rows = {name: column.array.codes for name, column in keys.items()} | {"line": sheet.lines}
         if "time" in columns:
             rows["time"] = sheet.numbers("time")
             sheet.refuse(~(rows["time"] >= 0), "time", "is not a number of seconds from the file's start")
-        rows |= {target: self._values(sheet, target) for target in targets}
-        left_out = Counter({"empty ratings": sum(int(np.isnan(rows[target]).sum()) for target in targets)})
-        merged = _merge_repeats(sheet, rows, targets, left_out)
+        rows |= {target: self._values(sheet, target, findings) for target in targets}
+        left_out["empty ratings"] = sum(int(np.isnan(rows[target]).sum()) for target in targets)
+        merged = _merge_repeats(sheet, rows, targets, findings)
 
         kept = [at for at in merged if not all(np.isnan(rows[target][at]).all() for target in targets)]
         left_out["files without a rating"] = len(merged) - len(kept)
         files = pd.DataFrame(keys, copy=False).iloc[[at[0] for at in kept]].astype(str)
         if files.empty:
-            raise UserError(f"{path}: every rating is empty")
+            raise Problems(findings.problems or [f"{path}: every rating is empty"])
         if "speaker" not in files:
             files = files.assign(speaker=files["file"])
             notes.append("The table names no speakers, so each file counts as its own speaker.")
@@ -98,30 +104,33 @@ class Table(Adapter):
                 "The table names no partitions, so its speakers are split 60/20/20 in a fixed order."
             )
 
-        speeches = self.read_audio([path.parent / file for file in files["file"]])
+        speeches = findings.each(lambda file, _: read_whole(path.parent / file), files["file"])
         names = keys["rater"].cat.categories.tolist() if "rater" in keys else ["rater"]
         recordings = []
         for file, at, speech in zip(files.itertuples(), kept, speeches, strict=True):
+            if speech is None:
+                continue
             own = {name: column[at] for name, column in rows.items()}
             own |= {target: self._scaled(own[target]) for target in targets}
-            if "time" in own:
-                ratings = _traces(sheet, file.file, own, names, targets, speech, left_out)
-            else:
-                raters = tuple(names[code] for code in own["rater"]) if "rater" in own else None
-                ratings = {target: Ratings(own[target], raters=raters) for target in targets}
-            recordings.append(Recording(file.file, file.speaker, file.partition, speech, ratings))
+            with findings.catching():
+                if "time" in own:
+                    ratings = _traces(sheet, file.file, own, names, targets, speech, left_out)
+                else:
+                    raters = tuple(names[code] for code in own["rater"]) if "rater" in own else None
+                    ratings = {target: Ratings(own[target], raters=raters) for target in targets}
+                recordings.append(Recording(file.file, file.speaker, file.partition, speech, ratings))
+        return findings.corpus(recordings, "time" not in rows, self.scale and (-1.0, 1.0))
 
-        return Corpus(recordings, "time" not in rows, dict(+left_out), notes, self.scale and (-1.0, 1.0))
-
-    def _values(self, sheet: Sheet, target: str) -> np.ndarray:
-        values = sheet.numbers(target)
-        sheet.refuse((values < -1e9) | (values > 1e9), target, "is too large for a rating")
-        if self.scale is not None:
-            low, high = self.scale
-            if low >= high:
-                raise UserError(f"the scale must be [lowest, highest], not [{low:g}, {high:g}]")
-            sheet.refuse((values < low) | (values > high), target, f"is off the scale of {low:g} to {high:g}")
-        return values
+    def _values(self, sheet: Sheet, target: str, findings: Findings) -> np.ndarray:
+        low, high = self.scale or (-1e9, 1e9)
+        if low >= high:
+            raise UserError(f"the scale must be [lowest, highest], not [{low:g}, {high:g}]")
+        with findings.catching():
+            values = sheet.numbers(target)
+            cause = f"is off the scale of {low:g} to {high:g}" if self.scale else "is too large for a rating"
+            sheet.refuse((values < low) | (values > high), target, cause)
+            return values
+        return np.full(len(sheet.lines), np.nan)
 
     def _scaled(self, values: np.ndarray) -> np.ndarray:
         if self.scale is None:
@@ -151,14 +160,15 @@ def _check_columns(sheet: Sheet, columns: list[str]) -> list[str]:
     return [f"Ignored columns: {', '.join(others)}."] if others else []
 
 
-def _read_keys(sheet: Sheet, columns: list[str]) -> dict[str, pd.Series]:
+def _read_keys(sheet: Sheet, columns: list[str], findings: Findings) -> dict[str, pd.Series]:
     """The columns that say which file, speaker, partition and rater a row is about."""
+    locate = Locator(sheet.path.parent)
     changes: dict[str, Callable[[str], str | None]] = {
-        "file": lambda file: Path(file.replace("\\", "/")).as_posix(),
+        "file": lambda file: locate(file).as_posix(),
         # S1 and s1 are one person.
-        "speaker": str.casefold,
+        "speaker": folded,
         "partition": lambda partition: PARTITIONS.get(partition.lower()),
-        "rater": str.casefold,
+        "rater": folded,
     }
     for name in [name for name in ("file", *OPTIONAL) if name in columns]:
         sheet.refuse_empty(name)
@@ -170,12 +180,13 @@ def _read_keys(sheet: Sheet, columns: list[str]) -> dict[str, pd.Series]:
     np.minimum.at(first, files, np.arange(len(files), dtype=np.uint32))
     for name in [name for name in ("speaker", "partition") if name in keys]:
         codes = keys[name].array.codes
-        sheet.refuse(codes != codes[first][files], name, "differs from an earlier row of the same file")
+        with findings.catching():
+            sheet.refuse(codes != codes[first][files], name, "differs from an earlier row of the same file")
     return keys
 
 
 def _merge_repeats(
-    sheet: Sheet, rows: dict[str, np.ndarray], targets: list[str], left_out: Counter[str]
+    sheet: Sheet, rows: dict[str, np.ndarray], targets: list[str], findings: Findings
 ) -> list[np.ndarray]:
     """Each file's rows: one per rater and time, sorted. Repeats that rate other targets merge in place."""
     keys = [name for name in ("file", "rater", "time") if name in rows]
@@ -191,14 +202,15 @@ def _merge_repeats(
                 values = pd.Series(rows[target][at])
                 first, present = values.groupby(new.cumsum()).transform("first"), values.notna()
                 conflicts[target][at] = present & (values != first)
-                left_out["repeated ratings"] += int(present.sum() - first[new].notna().sum())
+                findings.left_out["repeated ratings"] += int(present.sum() - first[new].notna().sum())
                 rows[target][at] = first
             at = at[new]
         kept += np.split(at, np.flatnonzero(np.diff(rows["file"][at])) + 1)
     cause = f"conflicts with an earlier row for the same {', '.join(keys)}"
     cause += "" if "rater" in keys else ". Several raters need a `rater` column"
     for target in targets:
-        sheet.refuse(conflicts[target], target, cause)
+        with findings.catching():
+            sheet.refuse(conflicts[target], target, cause)
     return kept
 
 

@@ -14,10 +14,9 @@ from lubench.results import PLACE, Results
 _CORPORA = ("recola", "msp-conversation")
 _METRICS = ("ccc_mean", "ccc_std", "kl_gaussian", "kl_t")
 _NOTE = (
-    "The published figures are copied from Raj Prabhu, Lehmann-Willenbrock and Gerkmann (2022; Tables 1 and "
-    "2 "
-    "and section 5.4), not measured here, and enter no test. They are pooled over the partition. Their KL is "
-    "the Student-t one for t-lu and the Gaussian one for the other five methods of Table 1, and on "
+    "The published figures are copied from Raj Prabhu, Lehmann-Willenbrock and Gerkmann (2022; Tables 1 "
+    "and 2 and section 5.4), not measured here, and enter no test. They are pooled over the partition. Their "
+    "KL is the Student-t one for t-lu and the Gaussian one for the other five methods of Table 1, and on "
     "MSP-Conversation it is the least value of the test curve, not the last."
 )
 

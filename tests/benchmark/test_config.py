@@ -39,7 +39,7 @@ def config(tmp_path, text):
         (BASE, ["--set", "tlu.epochs=3"], "Did you mean 't-lu'?"),
         (BASE, ["--set", "epochs"], "KEY=VALUE"),
         (BASE, ["--set", "report=train"], "'dev' or 'test'"),
-        (BASE, ["--methods", "STL"], "Did you mean 'stl'?"),
+        (BASE, ["--methods", "stll"], "Did you mean 'stl'?"),
         (BASE, ["--data", "cremad=."], "Did you mean 'crema-d'?"),
         (BASE, ["--data", "table=missing.csv"], "missing.csv: no such file"),
         (BASE, ["--data", "table=a", "--data", "table=b"], "given twice"),
@@ -87,3 +87,36 @@ def test_help_loads_no_heavy_library():
     heavy = {"torch", "numpy", "pandas", "mlflow", "pydantic"}
     code = f"import sys, lubench.cli; print(*{heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+CLEAN = """corpora:
+  007: {adapter: table, path: clips/ratings.csv}
+methods:
+  t-lu:
+  NA: {method: stl}
+settings:
+  epochs: 10
+  schedule: cosine
+grid:
+  t-lu.lstm_size: [8, 16]
+report: dev
+"""
+VARIANTS = {
+    "byte-order mark and CRLF": lambda t: "\ufeff" + t.replace("\n", "\r\n"),
+    "tabs": lambda t: t.replace("  ", "\t").replace(": ", ":\t"),
+    "capitals": str.upper,
+    "padding": lambda t: t.replace(":", " : ").replace("\n", "  \n\n").replace("epochs", "' epochs '"),
+    "other joints": lambda t: t.replace("t-lu", "t_lu").replace("lstm_size", "LSTM size"),
+    "Windows paths": lambda t: t.replace("clips/", ".\\clips\\"),
+    "leading zeros": lambda t: t.replace("10", "010"),
+    "a title": lambda t: f"# My study\n---\n{t}",
+}
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_config_as_people_type_it_reads_as_a_clean_one(tmp_path, clips, variant):
+    clean = resolve(config(tmp_path, CLEAN))
+    assert (list(clean.corpora), list(clean.methods)[-1]) == (["007"], "NA")
+    (tmp_path / "my.yaml").write_bytes(VARIANTS[variant](CLEAN).encode())
+    found = resolve(tmp_path / "my.yaml")
+    assert (found.corpora, found.methods, found.config.report) == (clean.corpora, clean.methods, ["dev"])

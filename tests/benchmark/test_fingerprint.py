@@ -222,16 +222,18 @@ USERS = {
     "runs": "import lubench\ndef A(): return lubench.run",
     "lookup": "from lubench.registry import Registry\ndef A(): return Registry().methods['t-lu']",
 }
-STUDENT = {"t-lu", "lookup"}
-GAUSSIAN = {"mu-lu", "huber", "lookup"}
-LOSSES = {"module", "bare"}
+#: These can reach any method.
+ALL = {"lookup", "bare"}
+STUDENT = {"t-lu"} | ALL
+GAUSSIAN = {"mu-lu", "huber"} | ALL
+LOSSES = {"module"}
 SHARED = {
     ("losses.py", "student_t_kl"): STUDENT | LOSSES,
     ("losses.py", "gaussian_kl"): STUDENT | GAUSSIAN | LOSSES | {"facade", "star"},
     ("methods/neural/terms.py", "student_t_kl_loss"): STUDENT,
     ("methods/neural/terms.py", "gaussian_kl_loss"): GAUSSIAN,
-    ("methods/neural/terms.py", "ccc_std_loss"): {"mtl-pu", "lookup"},
-    ("methods/neural/batches.py", "cut"): {*PAPER_METHODS, "huber", "lookup"},
+    ("methods/neural/terms.py", "ccc_std_loss"): {"mtl-pu"} | ALL,
+    ("methods/neural/batches.py", "cut"): {*PAPER_METHODS, "huber"} | ALL,
     ("metrics.py", "ccc"): {"bare"},
 }
 # One process tries every edit, since importing torch takes seconds.
@@ -243,7 +245,9 @@ EDIT_EACH = f"""
             del sys.modules[name]
         from lubench.fingerprint import source_hash
         from lubench.registry import Registry
-        things = Registry().methods | {{name: importlib.import_module(name).A for name in {list(USERS)}}}
+        methods = Registry().methods
+        things = {{name: methods[name] for name in {["constant", *PAPER_METHODS]}}}
+        things |= {{name: importlib.import_module(name).A for name in {list(USERS)}}}
         things["huber"] = importlib.import_module("huber").Huber
         return {{name: source_hash(thing) for name, thing in things.items()}}
 

@@ -68,7 +68,7 @@ def test_one_targets_mean_at_another_rate(tmp_path, traces):
         (lambda t: t.drop(columns="time"), "need a `time` column"),
         (lambda t: t.assign(time=1000 * t["time"]), "Times are in seconds"),
         (lambda t: t.drop(columns="seed"), "two predictions for one time"),
-        (lambda t: t.assign(arousal_mean=4 + 3 * t["arousal_mean"]), "Bring the predictions to that scale"),
+        (lambda t: t.assign(arousal_mean=4 + 3 * t["arousal_mean"]), "Put the predictions on that scale"),
         (lambda t: t.assign(arousal_mean=t["arousal_mean"].where(t.index != 3)), "line 5: arousal_mean"),
         (lambda t: t.assign(valence_spread=0), "is not above 0"),
         (lambda t: t.drop(columns="valence_spread"), "for the same targets"),

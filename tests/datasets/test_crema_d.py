@@ -46,7 +46,7 @@ def test_voice_votes_become_ratings(tree):
 
 
 def test_lfs_pointers_and_a_wrong_folder_are_explained(tree):
-    with pytest.raises(UserError, match="no processedResults"):
+    with pytest.raises(UserError, match=r"no processedResults.*holds: 1055_IEO"):
         CremaD().load(tree / "AudioWAV")
     (tree / "AudioWAV/1055_IEO_ANG_HI.wav").write_text("version https://git-lfs.github.com/spec/v1\n")
     with pytest.raises(UserError, match="Git LFS pointer"):

@@ -141,3 +141,12 @@ def test_the_command_refuses_a_speaker_in_two_partitions(tmp_path, clips, capsys
     assert status == 2
     assert "ratings.csv: speaker 's0' is in two partitions" in errors
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("written", ["audio\\é 0.wav", "AUDIO/É 0.WAV", "audio/e\u0301 0.wav"])
+def test_a_path_in_any_spelling_is_one_file(clips, written):
+    (clips.parent / "audio/0.wav").rename(clips.parent / "audio/é 0.wav")
+    edit_table(clips, lambda t: t.replace({"audio/0.wav": "audio/é 0.wav"}))
+    clean = content(clips)
+    edit_table(clips, lambda t: t.assign(file=t["file"].where(t.index > 1, written)))
+    assert content(clips.rename(clips.with_name("Ratings.CSV")).parent) == clean

@@ -61,8 +61,8 @@ def kl_analysis() -> Picture:
     canvas.legend(_DIVERGENCES)
     caption = (
         "Both divergences against the raters' spread, for a predicted Gaussian with the right mean. A dot "
-        "marks "
-        "the least. The Student-t KL wants a prediction wider than the spread, by less as raters are added."
+        "marks the least. The Student-t KL wants a prediction wider than the spread, the less so the more "
+        "raters there are."
     )
     return canvas.picture(
         "kl-analysis", "Gaussian and Student-t KL", caption, "From the formulas, without data."

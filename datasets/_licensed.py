@@ -1,0 +1,59 @@
+"""What the adapters of published corpora share."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+
+from lubench.adapter import Adapter
+from lubench.audio import FRAME_RATE, SAMPLE_RATE, Speech
+from lubench.datasets._tree import is_excluded
+from lubench.errors import UserError
+from lubench.findings import Findings
+from lubench.settings import Bounds
+
+Targets = Annotated[list[Literal["arousal", "valence", "dominance"]], Bounds(min_length=1)]
+#: Ratings may run this many seconds past their audio.
+OVERRUN = 1.0
+
+
+class Release(Adapter):
+    """A corpus that is read as its makers ship it."""
+
+    #: Recordings or files to leave out, by name, so that a faulty one need not be deleted.
+    exclude: tuple[str, ...] = ()
+
+
+def audio_of(stem: str, audio: Mapping[str, Path], folder: Path, ratings: Path) -> Path:
+    """The audio file that `ratings` rates."""
+    if stem not in audio:
+        raise UserError(f"{folder}: no audio file {stem}.*, which {ratings} rates")
+    return audio[stem]
+
+
+def count_unrated(
+    audio: Mapping[str, Path], rated: Collection[str], exclude: Collection[str], findings: Findings
+) -> None:
+    """Count the audio files whose stems are neither `rated` nor excluded."""
+    for stem in sorted(audio.keys() - set(rated)):
+        if not is_excluded(stem, exclude):
+            findings.leave_out("audio files without ratings", audio[stem].name)
+
+
+def check_span(
+    file: Path, times: np.ndarray, speech: Speech, findings: Findings, overrun: float = OVERRUN
+) -> None:
+    """Refuse ratings that outlast their audio, and count the few that lie just outside it."""
+    seconds = speech.length / SAMPLE_RATE
+    if times.max() > seconds + overrun:
+        raise UserError(
+            f"{file}: the ratings run to {times.max():g} s, but their audio ends at {seconds:.2f} s"
+        )
+    outside = (times < 0.5 / FRAME_RATE) | (times > (speech.frames + 0.5) / FRAME_RATE)
+    findings.leave_out("rows at 0 s or just past the audio's end", file.name, int(outside.sum()))
+
+
+def incomplete(found: int, expected: int, what: str) -> list[str]:
+    """The note that marks every table and figure of a partial copy."""
+    return [f"Incomplete copy: {found:,} of the {expected:,} {what}."] * (found < expected)

@@ -1,0 +1,86 @@
+"""One rater's trace of one part of an MSP conversation, prepared as in the paper."""
+
+import io
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from lubench.audio import FRAME_RATE
+from lubench.errors import UserError
+from lubench.findings import Findings
+from lubench.parallel import BATCH_RATINGS
+
+_HEADER_END = re.compile(rb"^[\"' ]*%{3,}[^\r\n]*(\r\n?|\n|$)", re.MULTILINE)
+_HALF_WINDOW = 0.25
+#: After a rater's last rating, it is repeated for at most this many seconds.
+_HOLD = 10.0
+
+
+def read_trace(file: Path, findings: Findings) -> tuple[np.ndarray, np.ndarray]:
+    """Rising times in seconds, and ratings from -100 to 100."""
+    content = file.read_bytes()
+    if not (end := _HEADER_END.search(content, 0, 2**14)):
+        cause = "is a Git LFS pointer" if content.startswith(b"version https://git-lfs") else "has no header"
+        raise UserError(
+            f"{file}: {cause}. A rating file has a line of %%%%%%, and then rows of seconds,rating."
+        )
+    body, start = content[end.end() :], content.count(b"\n", 0, end.end()) + 1
+    if not body.strip(b", \t\r\n"):
+        findings.leave_out("rating files without a rating", file.name)
+        return np.empty(0), np.empty(0)
+    try:
+        # pandas takes the number of fields from the first row, and refuses longer ones.
+        cells = pd.read_csv(
+            io.BytesIO(b",,,\n" + body), header=None, skip_blank_lines=False, low_memory=False
+        )[1:]
+    except ValueError as error:
+        raise UserError(f"{file}: its rows are not seconds,rating ({str(error).strip()})") from error
+    times, values = (pd.to_numeric(cells[n], errors="coerce").to_numpy(float) for n in (0, 1))
+    odd = np.flatnonzero(~(np.isfinite(times) & (np.abs(values) <= 100)))
+    for row in odd:
+        time, rating = (str(cells[n].iloc[row]).strip().replace("nan", "") for n in (0, 1))
+        if rating or (time and not np.isfinite(times[row])):
+            off = np.isfinite(times[row]) and np.abs(values[row]) > 100
+            cause = "is off the scale of -100 to 100" if off else "is not seconds,rating"
+            raise UserError(f"{file}, line {start + row}: '{time},{rating}' {cause}")
+        findings.leave_out("empty ratings", file.name, bool(time))
+    findings.leave_out("fields after the rating", file.name, cells[2].notna().sum())
+    times, values = np.delete(times, odd), np.delete(values, odd)
+    order = np.argsort(times, kind="stable")
+    return times[order], values[order]
+
+
+def median_frames(times: np.ndarray, values: np.ndarray, frames: int) -> np.ndarray:
+    """The median within 250 ms of each frame's end. An empty window repeats the last value."""
+    grid = np.arange(1, frames + 1) / FRAME_RATE
+    first = np.searchsorted(times, grid - _HALF_WINDOW - 1e-9)
+    sizes = np.searchsorted(times, grid + _HALF_WINDOW + 1e-9) - first
+    filled, medians = np.flatnonzero(sizes), np.full(frames, np.nan)
+    offsets = np.arange(sizes.max())
+    for at in np.array_split(filled, len(filled) * len(offsets) // BATCH_RATINGS + 1) if len(filled) else []:
+        size, rows = sizes[at], np.arange(len(at))
+        windows = np.where(
+            offsets < size[:, None], values.take(first[at, None] + offsets, mode="clip"), np.inf
+        )
+        windows.sort(axis=1)
+        medians[at] = (windows[rows, (size - 1) // 2] + windows[rows, size // 2]) / 2
+    latest = np.maximum.accumulate(np.where(sizes > 0, np.arange(frames), 0))
+    return np.where(grid <= times[-1] + _HOLD, medians[latest], np.nan)
+
+
+def low_pass(trace: np.ndarray) -> np.ndarray:
+    """A zero-phase third-order Butterworth filter at 0.25 Hz."""
+    sections = scipy.signal.butter(3, 0.25, fs=FRAME_RATE, output="sos")
+    return np.asarray(scipy.signal.sosfiltfilt(sections, trace, padlen=min(12, len(trace) - 1)))
+
+
+def normalised(trace: np.ndarray, how: str) -> np.ndarray:
+    """Ratings divided by 100, and with `centre` or `standardise` relative to the trace's own mean."""
+    if how == "none":
+        return trace / 100
+    # A rater who never moved has no deviation to divide by.
+    unit = 100 if how == "centre" or np.ptp(trace) < 1e-6 else trace.std()
+    return (trace - trace.mean()) / unit

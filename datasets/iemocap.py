@@ -1,0 +1,122 @@
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from lubench.audio_files import read_whole
+from lubench.data import Categories, Corpus, Ratings, Recording
+from lubench.datasets._iemocap_files import Utterance, read_markers, read_summary
+from lubench.datasets._licensed import Release, Targets, audio_of, count_unrated, incomplete
+from lubench.datasets._tree import Tree, audio_files, files, is_excluded
+from lubench.findings import Findings
+from lubench.spelling import folded
+
+PARTITIONS = {1: "train", 2: "train", 3: "train", 4: "dev", 5: "test"}
+UTTERANCES = 10_039
+#: The five classes of Zhang, Essl and Mower Provost (2016), by the raters' words.
+CLASSES = {word: word for word in ("neutral", "frustration", "anger", "sadness", "happiness")} | {
+    "excited": "happiness"
+}
+
+
+class Iemocap(Release):
+    """IEMOCAP: acted dialogues, with each rater's dimensions and categories, self-reports and markers."""
+
+    name = "iemocap"
+    licence = "A release form with the University of Southern California, for research"
+    source = "https://sail.usc.edu/iemocap/iemocap_release.htm"
+    citation = (
+        "Busso, Bulut, Lee, Kazemzadeh, Mower, Kim, Chang, Lee, Narayanan: IEMOCAP: Interactive emotional "
+        "dyadic motion capture database. Language Resources and Evaluation 42(4), 2008"
+    )
+
+    targets: Targets = ["arousal", "valence"]  # noqa: RUF012
+
+    def load(self, path: Path) -> Corpus:
+        tree, findings, summaries = Tree(path, "IEMOCAP"), Findings(), []
+        for session in PARTITIONS:
+            if folder := tree.find(f"Session{session}/dialog/EmoEvaluation"):
+                summaries += [
+                    (session, file) for file in files(folder, ".txt", findings, self.exclude).values()
+                ]
+        if not summaries:
+            tree.refuse("Session1/dialog/EmoEvaluation with summary files")
+        sentences = {session: tree.need(f"Session{session}/sentences/wav") for session, _ in summaries}
+        captures = {session: tree.find(f"Session{session}/sentences/MOCAP_rotated") for session in sentences}
+
+        def read(summary: tuple[int, Path], own: Findings) -> list[Recording]:
+            session, file = summary
+            wav, capture = sentences[session] / file.stem, (captures[session] or file) / file.stem
+            audio = audio_files(wav if wav.is_dir() else None)
+            markers = files(capture if capture.is_dir() else None, ".txt", Findings())
+            recordings, seen = [], dict[str, Utterance]()
+            for utterance in read_summary(file, own):
+                key = folded(utterance.id)
+                if not key or is_excluded(key, self.exclude):
+                    own.leave_out("excluded utterances", utterance.id, bool(key))
+                elif seen.setdefault(key, utterance) is utterance:
+                    with own.catching():
+                        sound = audio_of(key, audio, wav, file)
+                        recordings.append(self._recording(utterance, sound, markers.get(key), own))
+                elif seen[key] == utterance:
+                    own.leave_out("repeated utterances", utterance.id)
+                else:
+                    own.problems.append(f"{file}: {utterance.id} has two blocks, with conflicting ratings")
+            # The release has pitch files beside some of its audio.
+            count_unrated({k: f for k, f in audio.items() if f.suffix != ".pk"}, seen, self.exclude, own)
+            return recordings
+
+        recordings = [each for dialog in findings.each(read, summaries) for each in dialog or []]
+        findings.notes += [
+            "Only outside raters count. Sessions 1 to 3 are train, 4 is dev and 5 test, and ratings are "
+            "mapped from 1 to 5 to -1 to 1.",
+            *incomplete(len(recordings), UTTERANCES, "utterances"),
+        ]
+        return findings.corpus(recordings, per_clip=True, expected=_expected(recordings))
+
+    def _recording(
+        self, utterance: Utterance, sound: Path, markers: Path | None, findings: Findings
+    ) -> Recording:
+        outside = sorted(rater for rater in utterance.values if rater[0] == "E")
+        findings.leave_out(
+            "actors' own dimension ratings", utterance.id, len(utterance.values) - len(outside)
+        )
+        ratings: dict[str, Ratings] = {}
+        for target in self.targets if outside else []:
+            values = np.array([utterance.values[rater].get(target, np.nan) for rater in outside])
+            ratings[target] = Ratings((values - 3) / 2, raters=outside)
+        perceived = {rater: words for rater, words in utterance.words.items() if rater[0] == "E"}
+        own = [words for rater, words in utterance.words.items() if rater[0] == utterance.voice]
+        others = len(utterance.words) - len(perceived) - len(own)
+        findings.leave_out("categories given by the other actor", utterance.id, others)
+        return Recording(
+            *(utterance.id, f"Ses0{utterance.session}{utterance.voice}", PARTITIONS[utterance.session]),
+            *(read_whole(sound), ratings),
+            categories=Categories(perceived, own[0] if own else None),
+            # The markers are on the listener's face unless the wearer speaks.
+            markers=partial(read_markers, markers)
+            if markers and utterance.wearer == utterance.voice
+            else None,
+        )
+
+
+def _expected(recordings: list[Recording]) -> dict[str, tuple[int, str]]:
+    """The counts of Zhang et al."""
+    filmed = [each.categories for each in recordings if each.markers and each.categories]
+    reported = [each for each in filmed if each.self_reported is not None]
+
+    def classes(words: tuple[str, ...] | None) -> set[str]:
+        return {CLASSES[word] for word in words or () if word in CLASSES}
+
+    def agreed(categories: Categories) -> bool:
+        votes = Counter(name for words in categories.perceived.values() for name in classes(words))
+        return max(votes.values(), default=0) >= 2
+
+    kept = sum(bool(classes(each.self_reported)) and agreed(each) for each in reported)
+    return {
+        "utterances": (len(recordings), f"{UTTERANCES:,}"),
+        "with the speaker's markers": (len(filmed), "5,042"),
+        "of those, with a self-report": (len(reported), "1,184"),
+        "of those, with both labels among five classes": (kept, "967"),
+    }

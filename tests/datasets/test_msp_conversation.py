@@ -1,0 +1,140 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import signal
+
+import lubench
+from lubench import UserError
+from lubench.datasets._msp_traces import median_frames, read_trace
+from lubench.datasets.msp_conversation import MspConversation
+from lubench.findings import Findings
+from trees import burst_frame, edit, step_frame, write_audio, write_msp
+
+FILE = "Annotations/Arousal/MSP-Conversation_0120_1_045.csv"
+
+
+def medians(times, values, frames):
+    found = [np.nan]
+    for end in np.arange(1, frames + 1) / 25:
+        inside = values[np.abs(times - end) <= 0.25 + 1e-9]
+        found.append(np.median(inside) if len(inside) else found[-1])
+    return np.array(found[1:])
+
+
+@pytest.mark.parametrize(
+    ("version", "normalise"), [("1.0", "centre"), ("2.0", "none"), ("2.0", "standardise")]
+)
+def test_traces_are_prepared_as_in_the_paper_and_in_step_with_every_part(tmp_path, version, normalise):
+    raw = write_msp(tmp_path / "MSP/MSP", version)
+    corpus = MspConversation(normalise=normalise, targets=["arousal", "valence", "dominance"]).load(tmp_path)
+    assert [(r.id[-6:].strip("_"), r.partition) for r in corpus.recordings if r.speaker.endswith("0120")] == [
+        ("0120_1", "train"),
+        ("120_10", "train"),
+        ("0120_2", "train"),
+    ]
+    assert [len(corpus.partition(name)) for name in ("dev", "test")] == [2, 2]
+    found = {}
+    for recording in corpus.recordings:
+        assert (recording.speech.frames, burst_frame(recording)) == (300, 50)
+        for target, ratings in recording.ratings.items():
+            found |= {
+                (recording.id, target, r): t for r, t in zip(ratings.raters, ratings.values.T, strict=True)
+            }
+    assert found.keys() == raw.keys()
+    for key, trace in found.items():
+        expected = medians(*raw[key], 300)
+        present = ~np.isnan(expected)
+        if key[2] == "007":
+            expected[present] = signal.filtfilt(*signal.butter(3, 0.25 / 12.5), expected[present])
+        centred = expected - np.nanmean(expected)
+        expected = {
+            "none": expected / 100,
+            "centre": centred / 100,
+            "standardise": centred / np.nanstd(expected),
+        }
+        np.testing.assert_allclose(trace, expected[normalise], atol=1e-5)
+        # Frame 49 ends at the step, so its window lies half on either side.
+        assert key[2] != "045" or step_frame(trace) in (49, 50)
+    assert corpus.left_out.get("parts of Test2, which has no labels", 0) == 2 * (version == "2.0")
+    assert corpus.left_out["fields after the rating"] > 0
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 400), st.integers(-100, 100)), min_size=1, max_size=80), st.booleans()
+)
+def test_any_rating_file_gives_the_plain_median(tmp_path_factory, rows, crlf):
+    file = tmp_path_factory.getbasetemp() / "trace.csv"
+    lines = ["a,b", "%%%%%%,%%%%%%", *(f"{time / 100}, {value}" for time, value in rows), "", ",", "4.5,"]
+    file.write_bytes(("\r\n" if crlf else "\n").join(lines).encode())
+    times, values = np.array(rows, float).T
+    found = median_frames(*read_trace(file, findings := Findings()), 100)
+    np.testing.assert_allclose(found, medians(times / 100, values, 100))
+    assert findings.left_out == {"empty ratings": 1}
+
+
+@given(st.text('0123456789.,-e% \n"xn\0', max_size=40))
+def test_a_damaged_rating_file_is_read_or_refused(tmp_path_factory, text):
+    file = tmp_path_factory.getbasetemp() / "damaged.csv"
+    file.write_text(f"%%%%%%,%%%%%%\n{text}")
+    try:
+        times, values = read_trace(file, Findings())
+    except UserError:
+        return
+    assert np.isfinite(times).all()
+    assert (np.abs(values) <= 100).all()
+
+
+def test_a_rater_who_stops_early_is_not_repeated_to_the_end():
+    assert np.isnan(median_frames(np.array([0.0, 1.0]), np.ones(2), 1000)).sum() == 1000 - 11 * 25
+
+
+def test_the_second_load_reads_no_trace_unless_a_file_changed(tmp_path, monkeypatch):
+    write_msp(tmp_path)
+    first = MspConversation().load(tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr("lubench.datasets.msp_conversation.read_trace", None)
+        second = MspConversation().load(tmp_path)
+    assert (first.left_out, first.notes) == (second.left_out, second.notes)
+    np.testing.assert_equal(
+        *([r.ratings["valence"].values for r in each.recordings] for each in (first, second))
+    )
+    (tmp_path / FILE).unlink()
+    assert MspConversation().load(tmp_path).recordings[0].ratings["arousal"].raters == ("046", "102")
+    edit(tmp_path / "partitions.txt", "Validation", "Train")
+    assert not MspConversation().load(tmp_path).partition("dev")
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (
+            lambda t: edit(t / FILE, "%\n", "%\n0.001,101\n"),
+            "045.csv, line 10: '0.001,101.0' is off the scale",
+        ),
+        (lambda t: edit(t / FILE, "%\n", "%\n0.001;5\n"), "045.csv, line 10: .* is not seconds,rating"),
+        (lambda t: edit(t / FILE, "%\n", "%\n40,1\n"), "045.csv: the ratings run to 40 s"),
+        (lambda t: (t / FILE).write_text(""), "045.csv: has no header"),
+        (lambda t: (t / FILE.replace("045", "45")).write_text(""), "is by the same rater as"),
+        (
+            lambda t: (t / "Audio/MSP-Conversation_0121.wav").unlink(),
+            "Audio: no audio file msp-conversation_0121",
+        ),
+        (lambda t: write_audio(t / "Audio/MSP-Conversation_0121.wav", 15), r"0121.wav: ends at 15.00 s"),
+        (lambda t: edit(t / "partitions.txt", "\n", "\nMSP-Conversation_0120;Test\n"), "line 2: conflicts"),
+        (lambda t: edit(t / "partitions.txt", "Validation", "Spare"), "'Spare', which is no partition"),
+        (
+            lambda t: edit(t / "Time Labels/conversation_parts.txt", "0120_1;", "0120_3;"),
+            "no line for .*0120_1,",
+        ),
+        (lambda t: (t / "Time Labels/conversations.txt").unlink(), "conversations.txt: No such file"),
+    ],
+)
+def test_a_fault_names_its_file_and_cause(tmp_path, damage, words):
+    write_msp(tmp_path)
+    damage(tmp_path)
+    with pytest.raises(UserError, match=words):
+        lubench.run(
+            "leaderboard", data={"msp-conversation": tmp_path}, methods="constant", out=tmp_path / "out"
+        )
+    assert not (tmp_path / "out").exists()
