@@ -17,13 +17,16 @@ if TYPE_CHECKING:
     from lubench.analysis import score as score
     from lubench.api import run as run
     from lubench.audio import Speech as Speech
+    from lubench.categorical.classifier import Classifier as Classifier
+    from lubench.data import Categories as Categories
     from lubench.data import Corpus as Corpus
+    from lubench.data import Markers as Markers
     from lubench.data import Ratings as Ratings
     from lubench.data import Recording as Recording
+    from lubench.data import Scheme as Scheme
     from lubench.distributions import Gaussian as Gaussian
     from lubench.distributions import GaussianMixture as GaussianMixture
     from lubench.distributions import StudentT as StudentT
-    from lubench.egemaps import Egemaps as Egemaps
     from lubench.errors import Declined as Declined
     from lubench.errors import RunsFailed as RunsFailed
     from lubench.errors import UserError as UserError
@@ -31,21 +34,28 @@ if TYPE_CHECKING:
     from lubench.inspection import inspect as inspect
     from lubench.method import Method as Method
     from lubench.prediction import Prediction as Prediction
+    from lubench.smile import Egemaps as Egemaps
+    from lubench.smile import Is09 as Is09
 
 _IMPORTED_AT = time.time()
 _HOMES = {
     "Adapter": "adapter",
+    "Categories": "data",
+    "Classifier": "categorical.classifier",
     "Corpus": "data",
     "Declined": "errors",
-    "Egemaps": "egemaps",
+    "Egemaps": "smile",
     "Feature": "features",
     "Gaussian": "distributions",
     "GaussianMixture": "distributions",
+    "Is09": "smile",
+    "Markers": "data",
     "Method": "method",
     "Prediction": "prediction",
     "Ratings": "data",
     "Recording": "data",
     "RunsFailed": "errors",
+    "Scheme": "data",
     "Speech": "audio",
     "StudentT": "distributions",
     "UserError": "errors",

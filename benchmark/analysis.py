@@ -24,12 +24,12 @@ Place = str | Path
 
 
 def report(
-    folder: Place, *, correction: str = "holm", over: str = "seeds", quiet: bool = False
+    folder: Place, *, correction: str = "holm", over: str | None = None, quiet: bool = False
 ) -> pd.DataFrame:
     """Rebuild an output folder's tables, figures and page, and return the content of `scores.csv`."""
-    store, rules = _existing(folder), Rules(over, correction)
+    store = _existing(folder)
     with store.locked():
-        return _report(store, rules, quiet)
+        return _report(store, quiet, over, correction)
 
 
 def merge(folders: Sequence[Place], out: Place, *, quiet: bool = False) -> pd.DataFrame:
@@ -41,7 +41,7 @@ def merge(folders: Sequence[Place], out: Place, *, quiet: bool = False) -> pd.Da
         raise UserError(f"{out}: already holds results. Give a new folder.")
     with store.locked():
         merge_folders(sources, store)
-        return _report(store, Rules(), quiet)
+        return _report(store, quiet)
 
 
 def score(
@@ -51,7 +51,7 @@ def score(
     store = _existing(folder)
     with store.locked():
         import_predictions(Path(predictions).expanduser(), store, method, Display(quiet).say)
-        return _report(store, Rules(), quiet)
+        return _report(store, quiet)
 
 
 def compare(
@@ -114,8 +114,8 @@ def _existing(folder: Place) -> Store:
     return store
 
 
-def _report(store: Store, rules: Rules, quiet: bool) -> pd.DataFrame:
-    made = write_report(store, rules)
+def _report(store: Store, quiet: bool, over: str | None = None, correction: str = "holm") -> pd.DataFrame:
+    made = write_report(store, over, correction)
     if not quiet:
         print(for_terminal(made.document), flush=True)
     Display(quiet).say(f"Results are in {store.root}; open {store.root / 'report.html'}")

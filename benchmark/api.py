@@ -10,7 +10,7 @@ from lubench.allocation import Jobs, allocate
 from lubench.errors import UserError
 from lubench.experiment import resolve
 from lubench.forecast import forecast
-from lubench.method import Method
+from lubench.method import Learner
 from lubench.plan import make_plan
 from lubench.progress import Display
 from lubench.runner import run_plan
@@ -23,7 +23,7 @@ def run(
     *,
     out: str | Path | None = None,
     data: Mapping[str, str | Path | None] | None = None,
-    methods: Sequence[str | type[Method]] | None = None,
+    methods: Sequence[str | type[Learner]] | None = None,
     seeds: int | None = None,
     settings: Mapping[str, Any] | None = None,
     settings_from: str | Path | None = None,

@@ -8,7 +8,7 @@ from typing import Any
 from lubench.config import checked
 from lubench.errors import UserError, explain, unknown
 from lubench.files import digest
-from lubench.method import Method
+from lubench.method import Learner
 
 
 @dataclass
@@ -33,7 +33,7 @@ class Choice:
         try:
             settings = (built := self.build()).settings()
             applied = all(digest(settings[name]) == digest(value) for name, value in self.given.items())
-            if isinstance(built, Method):
+            if isinstance(built, Learner):
                 built.validate()
         except Exception as error:
             if not (isinstance(error, TypeError) and "__init__()" in str(error)):

@@ -25,7 +25,8 @@ Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda|cuda:N", help="Where
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="An output folder of `lubench run`.")]
 Correction = Annotated[str, typer.Option(metavar="holm|none", help="For the many tests of one column.")]
 Over = Annotated[
-    str, typer.Option(metavar="seeds|speakers", help="Welch's test over seeds, or one paired over speakers.")
+    str | None,
+    typer.Option(metavar="seeds|speakers", help="Welch's test over seeds, or one paired over speakers."),
 ]
 
 
@@ -96,7 +97,7 @@ def run(
 
 
 @app.command()
-def report(folder: Folder, correction: Correction = "holm", over: Over = "seeds") -> None:
+def report(folder: Folder, correction: Correction = "holm", over: Over = None) -> None:
     """Rebuild the tables, figures and report.html from stored predictions."""
     lubench.report(folder, correction=correction, over=over)
 
@@ -131,7 +132,7 @@ def compare(
     lubench.compare(
         scores,
         correction=correction,
-        over=over,
+        over=over or "seeds",
         better=dict(_pairs(better, "--better", "uar=higher")),
         ignore=ignore or [],
         anchors=anchors or None,
@@ -237,7 +238,7 @@ def speed(
     ] = "auto",
     only: Annotated[
         str | None,
-        typer.Option(metavar="NAME,...", help="Rows: a method's name, predict, egemaps, ratings or scoring."),
+        typer.Option(metavar="NAME,...", help="Rows, by their names, such as t-lu, predict or mtfl."),
     ] = None,
     threads: Annotated[int | None, typer.Option(metavar="N", help="By default, all cores.", min=1)] = None,
 ) -> None:

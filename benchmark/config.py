@@ -66,6 +66,9 @@ class Config:
     label_delay: Annotated[float, Bounds(ge=0, le=60)] | Literal["auto"] = 0.0
     raters: Annotated[Count | None, BeforeValidator(lambda v: None if v == "all" else v)] = None
     thin_reported: bool = False
+    modality: Literal["audio", "face", "combined"] = "audio"
+    folds: Annotated[int, Bounds(ge=3)] | Literal["auto"] = "auto"
+    marker_pairs: str | None = None
     figures: bool = True
     threads: Count | None = None
     precision: Literal["auto", "float32", "bfloat16"] = "auto"

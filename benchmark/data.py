@@ -1,7 +1,8 @@
 """The data model: a corpus is recordings, and a recording keeps every rater's ratings."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
@@ -50,8 +51,42 @@ class RaterModel:
 class Categories:
     """The emotions that each outside rater named, and those that the speaker did, if they were asked."""
 
-    perceived: dict[str, tuple[str, ...]]
+    perceived: Mapping[str, tuple[str, ...]]
     self_reported: tuple[str, ...] | None
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """How a corpus's `Categories` become the labels of the categorical task.
+
+    `classes` maps the raters' words to the emotions that are modelled, and `own` names the speaker's label.
+    An emotion is perceived if `least_votes` raters name it, or by default more than half. With `need_both`,
+    only utterances that have an emotion of each label type are kept. `note` is printed under every table.
+    """
+
+    classes: dict[str, str]
+    own: str = "self-report"
+    least_votes: int | None = None
+    need_both: bool = True
+    note: str = ""
+
+    @property
+    def emotions(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.classes.values()))
+
+    def shares(self, given: Collection[tuple[str, ...]]) -> np.ndarray:
+        """For each emotion, the share of the raters who name it."""
+        named = [{self.classes.get(word) for word in words} for words in given]
+        return np.array([sum(each in own for own in named) for each in self.emotions]) / max(len(named), 1)
+
+    def labels(self, categories: Categories) -> np.ndarray | None:
+        """[2, emotions]: the speaker's own labels and the perceived ones. None if it is not kept."""
+        if categories.self_reported is None or not (raters := len(categories.perceived)):
+            return None
+        votes = np.rint(self.shares(categories.perceived.values()) * raters)
+        perceived = votes >= (self.least_votes or raters // 2 + 1)
+        labels = np.stack([self.shares([categories.self_reported]) > 0, perceived])
+        return labels if labels.any(axis=1).all() or not self.need_both else None
 
 
 @dataclass(frozen=True)
@@ -67,7 +102,8 @@ class Markers:
 class Recording:
     """One stretch of audio with its ratings by target. A target may be missing.
 
-    `markers` reads the markers when it is called, because few methods need them.
+    `markers` reads the markers when it is called, because few methods need them. If it reads `marker_file`,
+    their features are cached by that file's content.
     """
 
     id: str
@@ -78,6 +114,7 @@ class Recording:
     truth: RaterModel | None = None
     categories: Categories | None = None
     markers: Callable[[], Markers] | None = None
+    marker_file: Path | None = None
 
     def __post_init__(self) -> None:
         for name in ("id", "speaker"):
@@ -96,7 +133,8 @@ class Corpus:
 
     `left_out` counts what the adapter dropped, by reason. `notes` are printed under every table.
     `scale` is the lowest and highest rating, if the adapter knows them. For `lubench inspect`, `examples`
-    names some of what is left out, and `expected` gives counts beside those of a complete copy.
+    names some of what is left out, and `expected` gives counts beside those of a complete copy. With a
+    `scheme`, it suits the categorical task; `notes` on its dimensions alone go in `dimensional_notes`.
     """
 
     recordings: list[Recording]
@@ -106,6 +144,8 @@ class Corpus:
     scale: tuple[float, float] | None = None
     examples: dict[str, list[str]] = field(default_factory=dict)
     expected: dict[str, tuple[int, str]] = field(default_factory=dict)
+    scheme: Scheme | None = None
+    dimensional_notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         ids: set[str] = set()

@@ -50,9 +50,7 @@ def section(
     """The description of `reported`, a partition of `test` that is scored with models of `source`."""
     part = reported.data
     notes = [*_data_notes(source, test, part), *_protocol_notes(source, test, reported)]
-    for name in dict.fromkeys([source.corpus.name, test.corpus.name]):
-        if changed := _changed(condition.corpora[name]):
-            notes.append(f"Settings of {name}: " + "; ".join(f"{k} {v}" for k, v in changed.items()) + ".")
+    notes += settings_notes(condition, [source.corpus.name, test.corpus.name])
     if reduced := [label for label, precision in precisions.items() if precision != "float32"]:
         notes.append(f"Trained with their largest matrix products in bfloat16: {', '.join(reduced)}.")
     best: dict[str, dict[str, float]] = {}
@@ -71,6 +69,13 @@ def section(
     )
 
 
+def settings_notes(condition: Condition, corpora: list[str]) -> Iterator[str]:
+    """The corpora's settings that are not the defaults."""
+    for name in dict.fromkeys(corpora):
+        if changed := _changed(condition.corpora[name]):
+            yield f"Settings of {name}: " + "; ".join(f"{k} {v}" for k, v in changed.items()) + "."
+
+
 def _changed(choice: Choice) -> dict[str, object]:
     defaults = choice.cls().settings()
     return {
@@ -79,15 +84,18 @@ def _changed(choice: Choice) -> dict[str, object]:
 
 
 def _budget(choice: Choice) -> str:
-    epochs, default = (each.settings().get("epochs") for each in (choice.build(), choice.cls()))
-    if not isinstance(epochs, int) or not isinstance(default, int):
-        return ""
-    return plural(epochs, "epoch") + (f" (reduced from {default:,})" if epochs < default else "")
+    full = choice.cls().budget()
+    return ", ".join(
+        plural(count, unit) + (f" (reduced from {full[unit]:,})" if count < full.get(unit, 0) else "")
+        for unit, count in choice.build().budget().items()
+    )
 
 
 def _data_notes(source: Protocol, test: Protocol, part: Partition) -> Iterator[str]:
     corpora = [source.corpus] if source is test else [source.corpus, test.corpus]
-    yield from dict.fromkeys(note for each in corpora for note in each.corpus.notes)
+    yield from dict.fromkeys(
+        note for each in corpora for note in each.corpus.dimensional_notes + each.corpus.notes
+    )
     yield f"Trained on {_extent(source.corpus.train, source.per_clip)}."
     yield f"Scored on {_extent(part, test.per_clip)}."
     yield (

@@ -10,12 +10,15 @@ import pandas as pd
 from lubench import training
 from lubench.audio import FRAME_RATE
 from lubench.cache import DamagedCache
+from lubench.categorical.folds import cross_validate
 from lubench.checkpoints import Journal
 from lubench.errors import Declined, DiskFull, explain
 from lubench.hardware import computing_with, versions
 from lubench.method import Method
 from lubench.partitions import Partition
 from lubench.plan import Run
+from lubench.prediction import Prediction
+from lubench.protocol import Reported
 from lubench.store import Store
 from lubench.training import Progress
 
@@ -44,12 +47,7 @@ def execute(run: Run, store: Store, threads: int, progress: Progress) -> Outcome
         store.sweep(run.folder, f"{run.folder}/predictions")
         store.remove(run.failure)
         with computing_with(threads, run.setup.device):
-            method = _restore(run, store) or _train(run, store, threads, progress)
-            for reported in run.corpus.reported:
-                if not store.has(name := run.predictions(reported)):
-                    data, readout = reported.data, reported.readout
-                    about = {"rows": data.rows, "targets": readout.targets or data.targets}
-                    store.write_arrays(name, readout.predict(method, data).arrays(), **about)
+            (_cross_validate if run.corpus.folded else _train_and_predict)(run, store, threads, progress)
         Journal(store, run.folder).discard()
     except Declined as error:
         return Outcome("declined", str(error))
@@ -73,16 +71,40 @@ def check_raters(method: Method, train: Partition) -> None:
             raise Declined(f"it needs {method.min_raters} raters, and {target} has at most {most:.0f}")
 
 
+def _train_and_predict(run: Run, store: Store, threads: int, progress: Progress) -> None:
+    method = _restore(run, store) or _train(run, store, threads, progress)
+    for reported in run.corpus.reported:
+        if not store.has(run.predictions(reported)):
+            _store_prediction(run, store, reported, reported.readout.predict(method, reported.data))
+
+
+def _cross_validate(run: Run, store: Store, threads: int, progress: Progress) -> None:
+    """No weights are kept: each fold has a model of its own, for one use."""
+    assert run.corpus.folded
+    journal = Journal(store, run.folder, run.setup.device, threads)
+    decisions = cross_validate(run.method, run.corpus.folded, journal.checkpoint(), journal.curves, progress)
+    if journal.curves:
+        store.write_csv(f"{run.folder}/selection.csv", pd.DataFrame(journal.curves))
+    for reported in run.corpus.reported:
+        _store_prediction(run, store, reported, Prediction(decisions.reshape(len(decisions), -1)))
+    _store_record(run, store, threads, journal.seconds, weights=False)
+
+
+def _store_prediction(run: Run, store: Store, reported: Reported, prediction: Prediction) -> None:
+    about = {"rows": reported.data.rows, "targets": reported.readout.targets or reported.data.targets}
+    store.write_arrays(run.predictions(reported), prediction.arrays(), **about)
+
+
 def _restore(run: Run, store: Store) -> Method | None:
     if not is_trained(run, store):
         return None
-    method = run.method()
+    method: Method = run.method()
     method.restore(store.read_arrays(run.weights)[0])
     return method
 
 
 def _train(run: Run, store: Store, threads: int, progress: Progress) -> Method:
-    method, settings = run.method(), run.method().settings()
+    method: Method = run.method()
     check_raters(method, run.corpus.train)
     journal = Journal(store, run.folder, run.setup.device, threads)
     training.fit(method, run.corpus.train, run.corpus.monitor, journal, progress)
@@ -98,20 +120,24 @@ def _train(run: Run, store: Store, threads: int, progress: Progress) -> Method:
         store.write_arrays(run.weights, state)
     if journal.curves:
         store.write_csv(f"{run.folder}/curves.csv", pd.DataFrame(journal.curves))
+    _store_record(run, store, threads, seconds, weights=state is not None)
+    return method
+
+
+def _store_record(run: Run, store: Store, threads: int, seconds: float, weights: bool) -> None:
     record = {
         "key": run.key,
-        "method": method.name,
-        "settings": settings,
+        "method": run.choice.cls.name,
+        "settings": run.method().settings(),
         "setup": asdict(run.setup),
         "corpus": run.corpus.about,
         "precision": run.setup.precision,
         "threads": threads,
         "training_seconds": round(seconds, 2),
-        "weights": state is not None,
+        "weights": weights,
         "versions": versions(),
     }
     store.write_json(run.record, record)
-    return method
 
 
 def _restores(run: Run, fitted: Method, state: dict[str, np.ndarray]) -> bool:

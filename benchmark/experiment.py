@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,17 @@ from lubench.choice import Choice, owners
 from lubench.config import CONFIG_TYPES, SLURM_TYPES, Config, checked, find_config, read_config
 from lubench.errors import UserError, unknown
 from lubench.grid import MOST_RUNS, PROTOCOL, Grid, expand
-from lubench.method import Method
+from lubench.method import CATEGORICAL, DIMENSIONAL, Learner
 from lubench.registry import Registry, load_registry
 from lubench.spelling import Locator, respell, respelled
 
-_SETTABLE = ("description", "seeds", "first_seed", "report", "threads", "figures", *PROTOCOL)
+_SETTABLE = ("description", "seeds", "first_seed", "report", "threads", "figures", "marker_pairs", *PROTOCOL)
 #: A method's or a corpus's own setting of one of these names goes before the config's key.
 _YIELDING = set(_SETTABLE) - {"description", "seeds", "report", "median_filter", "threads"}
+_OWN_KEYS = {
+    DIMENSIONAL: ("report", "median_filter", "label_delay", "raters", "thin_reported"),
+    CATEGORICAL: ("modality", "folds", "marker_pairs"),
+}
 
 
 @dataclass
@@ -35,6 +40,10 @@ class Experiment:
         return {label: variant.choice for label, variant in self.grid.variants.items()}
 
     @property
+    def task(self) -> str:
+        return str(next(iter(self.methods.values())).cls.task)
+
+    @property
     def runs_per_method(self) -> int:
         return len(self.grid.conditions) * len(self.corpora) * self.config.seeds
 
@@ -45,7 +54,7 @@ class Experiment:
 def resolve(
     config_name: str | Path,
     data: Mapping[str, str | Path | None] | None = None,
-    methods: Sequence[str | type[Method]] | None = None,
+    methods: Sequence[str | type[Learner]] | None = None,
     overrides: Mapping[str, Any] | None = None,
     plugins: Sequence[str | Path | type] = (),
     grid: Mapping[str, Any] | None = None,
@@ -56,6 +65,7 @@ def resolve(
     config = read_config(file)
     registry, added = load_registry(plugins, [_beside(file, plugin) for plugin in config.plugins])
     config, known = _respelled(config, registry, str(file))
+    config.marker_pairs = config.marker_pairs and str(_beside(file, config.marker_pairs))
     overrides, grid = respelled(overrides or {}, known, "--set"), respelled(grid or {}, known, "--grid")
     data = respelled(data or {}, [*config.corpora, *registry.corpora], "--data")
 
@@ -65,7 +75,7 @@ def resolve(
     }
     if methods is None:
         used = {choice.cls for choice in listed.values()}
-        methods = [*listed, *(cls.name for cls in added if issubclass(cls, Method) and cls not in used)]
+        methods = [*listed, *(cls.name for cls in added if issubclass(cls, Learner) and cls not in used)]
     chosen = {}
     for method in methods:
         if not isinstance(method, str | type):
@@ -106,7 +116,26 @@ def resolve(
     for choices in (experiment.methods, *(condition.corpora for condition in expanded.conditions)):
         for label, choice in choices.items():
             choice.validate(f"{label} ({choice.cls.__name__})")
+    _check_task(experiment, str(file))
     return experiment
+
+
+def _check_task(experiment: Experiment, place: str) -> None:
+    """Refuse methods of two tasks, and a key that would be ignored."""
+    tasks = {choice.cls.task: label for label, choice in experiment.methods.items()}
+    if len(tasks) > 1:
+        raise UserError(
+            f"{place}: {tasks[DIMENSIONAL]} predicts dimensions and {tasks[CATEGORICAL]} categories, "
+            "and a plan has one task. Choose with --methods."
+        )
+    (other,) = _OWN_KEYS.keys() - tasks.keys()
+    for config, key in product((each.config for each in experiment.grid.conditions), _OWN_KEYS[other]):
+        if getattr(config, key) != getattr(Config(), key):
+            raise UserError(
+                f"{place}: {key} is for the {other} task, and these methods are {experiment.task}"
+            )
+    if experiment.grid.tests and other == DIMENSIONAL:
+        raise UserError(f"{place}: the categorical task has no cross-corpus tests")
 
 
 def choose_corpus(

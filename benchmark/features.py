@@ -17,10 +17,15 @@ class Feature(Configurable, ABC):
     """`width` numbers for every 40 ms frame. Subclasses write `compute`; methods call the object."""
 
     width: ClassVar[int]
+    #: Whether it has one row for a whole recording, in place of one for each frame.
+    per_clip: ClassVar[bool] = False
 
     @abstractmethod
     def compute(self, speech: Speech) -> np.ndarray:
-        """Return [speech.frames, width]. It may be called from several threads at once."""
+        """Return [self.rows(speech), width]. It may be called from several threads at once."""
+
+    def rows(self, speech: Speech) -> int:
+        return 1 if self.per_clip else speech.frames
 
     def version(self) -> str:
         """Whatever else decides the values, such as a library's version."""
@@ -46,16 +51,16 @@ class Feature(Configurable, ABC):
         if self.is_ready(speech):
             return
         values = np.asarray(self.compute(speech), dtype=np.float32)
-        if values.shape != (speech.frames, self.width) or not np.isfinite(values).all():
+        if values.shape != (self.rows(speech), self.width) or not np.isfinite(values).all():
             raise ValueError(
                 f"{type(self).__name__}.compute must return finite values shaped "
-                f"{(speech.frames, self.width)}; it returned {values.shape}"
+                f"{(self.rows(speech), self.width)}; it returned {values.shape}"
             )
         self._array(speech).write(values)
 
     def _array(self, speech: Speech) -> CachedArray:
         name = f"features/{slug(type(self).__name__)}-{self.key}/{speech.key}.f32"
-        return CachedArray(name, np.float32, (speech.frames, self.width))
+        return CachedArray(name, np.float32, (self.rows(speech), self.width))
 
     def _store(self, settings: dict[str, object]) -> None:
         super()._store(settings)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from lubench.data import Corpus, Recording
 from lubench.errors import Problems, UserError
@@ -66,13 +66,16 @@ class Findings:
         per_clip: bool,
         scale: tuple[float, float] | None = (-1.0, 1.0),
         expected: dict[str, tuple[int, str]] | None = None,
+        **more: Any,
     ) -> Corpus:
         """The corpus. If there are problems, `Problems` is raised with the part of it that could be read."""
         corpus = Corpus(
             [], per_clip, dict(+self.left_out), list(dict.fromkeys(self.notes)), scale, self.examples
         )
         with self.catching():
-            corpus = replace(corpus, recordings=list(filter(None, recordings)), expected=expected or {})
+            corpus = replace(
+                corpus, recordings=list(filter(None, recordings)), expected=expected or {}, **more
+            )
         if self.problems:
             raise Problems(list(dict.fromkeys(self.problems)), corpus)
         return corpus

@@ -41,6 +41,10 @@ def forecast(plan: Plan, store: Store, display: Display) -> pd.DataFrame:
     costs: dict[tuple[str, str], tuple[float, float]] = {}
     declined = set()
     for kind, run in {run.kind: run for run in plan.runs if run.folder in pending}.items():
+        if run.corpus.folded:
+            # A search's time depends on how fast its solvers converge, which no small sample shows.
+            costs[kind] = fmean(_known_seconds(run, plan, store) or [float("nan")]), 0
+            continue
         display.say(f"Timing {run.label} on a sample of {run.corpus.name}")
         try:
             check_raters(run.method(), run.corpus.train)
@@ -82,7 +86,9 @@ def _text(table: pd.DataFrame, features: float, plan: Plan) -> str:
         tabulate(listing, "keys", showindex=False, disable_numparse=True),
         f"\n{plural(len(table), 'run')}, {len(table) - len(left)} already finished ({plan.allocation}).",
     ]
-    if len(left):
+    if len(left) and left["seconds"].isna().all():
+        lines.append("Estimated time: unknown.")
+    elif len(left):
         seconds = left.drop_duplicates("run")["seconds"].dropna()
         total = features + makespan(list(seconds), len(plan.allocation.devices))
         lines.append(
@@ -109,7 +115,7 @@ def _costs(run: Run, plan: Plan, store: Store) -> tuple[float, float]:
     method, corpus = run.method(), run.corpus
     examples = _sample(corpus.train, run.setup.per_clip)
     for example in examples if method.feature else []:
-        method.feature.prepare(example.speech)  # type: ignore[union-attr]
+        method.feature.prepare(example.speech)
     frames, marks, planned = sum(example.speech.frames for example in examples), [time.perf_counter()], [0]
 
     def end_epoch(epoch: int, epochs: int, **_: float) -> None:
@@ -130,9 +136,14 @@ def _costs(run: Run, plan: Plan, store: Store) -> tuple[float, float]:
         per_frame = _timed(predict) / frames
     epoch = (marks[-1] - marks[0]) / (len(marks) - 1) * _frames(corpus.train) / frames
     fit = max(planned[0], 1) * epoch + planned[0] * per_frame * _frames(corpus.monitor)
+    predicting = per_frame * sum(_frames(each.data) for each in corpus.reported)
+    return fmean(_known_seconds(run, plan, store) or [fit]), predicting
+
+
+def _known_seconds(run: Run, plan: Plan, store: Store) -> list[float]:
+    """The training times of the finished seeds."""
     records = [store.read_json(r.record) for r in plan.runs if r.kind == run.kind and store.has(r.record)]
-    known = [record["training_seconds"] for record in records if record["threads"] == plan.allocation.threads]
-    return fmean(known or [fit]), per_frame * sum(_frames(each.data) for each in corpus.reported)
+    return [record["training_seconds"] for record in records if record["threads"] == plan.allocation.threads]
 
 
 def _sample(train: Partition, per_clip: bool) -> list[Example]:

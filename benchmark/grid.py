@@ -18,7 +18,7 @@ from lubench.files import digest
 from lubench.record import FIELDS, MOST_METHODS, STATISTICS, Axes, Value, spelled
 
 #: The config's keys that an axis can vary.
-PROTOCOL = ("median_filter", "label_delay", "raters", "thin_reported", "precision")
+PROTOCOL = ("median_filter", "label_delay", "raters", "thin_reported", "precision", "modality", "folds")
 MOST_RUNS = 100_000
 
 

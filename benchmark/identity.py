@@ -6,7 +6,7 @@ from lubench import randomness, training
 from lubench.choice import Choice
 from lubench.files import digest
 from lubench.fingerprint import code_hash, files_reached, fingerprint, live_values, source_hash
-from lubench.method import Method
+from lubench.method import Learner
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Identity:
 
     @classmethod
     def of(cls, choice: Choice) -> "Identity":
-        method: Method = choice.build()
+        method: Learner = choice.build()
         feature = method.feature.key if method.feature else None
         values = digest(method.settings()), live_values(choice.cls)
         # The data enter a run's key by content, so the code that prepares them need not.

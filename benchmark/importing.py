@@ -11,6 +11,7 @@ import pandas as pd
 
 from lubench.errors import UserError
 from lubench.files import digest, slug
+from lubench.method import DIMENSIONAL
 from lubench.prediction_table import read_prediction
 from lubench.record import MOST_METHODS, About, Entry, Record, Section
 from lubench.spelling import folded
@@ -23,6 +24,10 @@ _PLACE = ("train_corpus", "test_corpus", "partition")
 def import_predictions(path: Path, store: Store, method: str | None, say: Callable[[str], None]) -> None:
     """Add the file's methods to the folder's plan. Nothing is written unless all of them can be scored."""
     record = Record.read(store)
+    if record.task != DIMENSIONAL:
+        raise UserError(
+            f"{store.root}: is of the {record.task} task. Give your F-scores to `lubench compare`."
+        )
     keys = [*_PLACE, *dict.fromkeys(axis.lower() for each in record.sections for axis in each.condition)]
     sheet = Sheet.read(path, ["file"], ["file", "method", *keys])
     rows = _rows(sheet, keys, method)

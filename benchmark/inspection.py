@@ -50,7 +50,7 @@ def inspect(
         "expected": {what: {"found": n, "complete": full} for what, (n, full) in corpus.expected.items()},
         "left_out": dict(corpus.left_out),
         "examples": corpus.examples,
-        "notes": corpus.notes,
+        "notes": corpus.dimensional_notes + corpus.notes,
         "problems": problems,
     }
 

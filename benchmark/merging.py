@@ -20,6 +20,8 @@ def merge_folders(sources: Sequence[Store], out: Store) -> Record:
                 f"{store.root}: is from a lubench that recorded too little to merge safely. Repeat its "
                 "`lubench run` command, which keeps the finished runs."
             )
+    if len({record.task for _, record in records}) > 1:
+        raise UserError("some of the folders are of the dimensional task and some of the categorical one")
     methods, about = _methods(records)
     sections, labels = _sections(records)
     chosen: dict[object, tuple[Store, Entry]] = {}

@@ -15,6 +15,8 @@ from lubench.labels import Labels
 from lubench.prediction import Prediction
 from lubench.settings import Configurable
 
+DIMENSIONAL, CATEGORICAL = "dimensional", "categorical"
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -79,24 +81,41 @@ class TrainingSet:
         return Labels.join([example.labels for example in self.examples])
 
 
-class Method(Configurable, ABC):
-    """Subclass this, give it a `name`, and write `fit` and `predict`.
-
-    Annotated class attributes are the hyperparameters. Python's, NumPy's and torch's global generators are
-    seeded before `fit`, and again for each recording that is predicted.
-    """
+class Learner(Configurable, ABC):
+    """What the methods of both tasks share. Annotated class attributes are the hyperparameters."""
 
     name: ClassVar[str]
+    task: ClassVar[str]
     #: An anchor is shown and can be compared, but stays out of the marks.
     anchor: ClassVar[bool] = False
-    #: A corpus is declined if some target has no training row with this many raters.
-    min_raters: ClassVar[int] = 1
     #: Whether it heeds `setup.precision`. Otherwise that is always "float32", and changing it reruns nothing.
     reducible: ClassVar[bool] = False
-    #: What `inputs` returns. The harness extracts it ahead of training, on all cores.
+    #: What it hears. The harness extracts it ahead of training, on all cores.
     feature: Feature | None = None
     #: Set by the harness before `fit` or `restore`.
     setup: Setup
+
+    def validate(self) -> None:
+        """Raise `UserError` if the method cannot run as it is set up. Called before anything is trained."""
+        if not isinstance(self.feature, Feature | None):
+            raise UserError("its `feature` must be an instance, such as `Egemaps()`, with the brackets")
+
+    def budget(self) -> dict[str, int]:
+        """How much it trains, as counts by their unit. Tables say if one is below its default."""
+        epochs = self.settings().get("epochs")
+        return {"epoch": epochs} if isinstance(epochs, int) else {}
+
+
+class Method(Learner):
+    """A method of the dimensional task. Subclass this, give it a `name`, and write `fit` and `predict`.
+
+    Python's, NumPy's and torch's global generators are seeded before `fit`, and again for each recording
+    that is predicted.
+    """
+
+    task = DIMENSIONAL
+    #: A corpus is declined if some target has no training row with this many raters.
+    min_raters: ClassVar[int] = 1
 
     @abstractmethod
     def fit(self, train: TrainingSet) -> None:
@@ -105,11 +124,6 @@ class Method(Configurable, ABC):
     @abstractmethod
     def predict(self, speech: Speech) -> Prediction:
         """Predict `self.rows(speech)` rows for one recording."""
-
-    def validate(self) -> None:
-        """Raise `UserError` if the method cannot run as it is set up. Called before anything is trained."""
-        if not isinstance(self.feature, Feature | None):
-            raise UserError("its `feature` must be an instance, such as `Egemaps()`, with the brackets")
 
     def rows(self, speech: Speech) -> int:
         """One row per frame, or one in all where clips are rated."""

@@ -23,7 +23,7 @@ from lubench.raters import agreement
 class Partition:
     """Recordings and their labels, whose rows follow the recordings' order.
 
-    The labels stay in the cache, so a pickle is small. The recordings come without their `ratings`, and
+    The labels stay in the cache, so a pickle is small. The recordings come without any ratings, and
     a pickle leaves out their `truth`.
     """
 
@@ -71,7 +71,8 @@ class Partition:
             [slice(None)] if weighted and corpus.per_clip else batches(n * len(targets) * width for n in rows)
         )
         arrays = _cached(key, (sum(rows), len(targets), width), map(label, parts))
-        return cls([replace(recording, ratings={}) for recording in recordings], targets, rows, arrays)
+        bare = [replace(each, ratings={}, categories=None, markers=None) for each in recordings]
+        return cls(bare, targets, rows, arrays)
 
     @property
     def labels(self) -> Labels:

@@ -9,45 +9,17 @@ from lubench.allocation import Allocation
 from lubench.audio import Speech
 from lubench.choice import Choice
 from lubench.config import Config
-from lubench.description import describe, section
+from lubench.description import describe
 from lubench.experiment import Experiment
 from lubench.features import Feature
 from lubench.files import digest, slug
 from lubench.identity import Identity
-from lubench.method import Method, Setup
-from lubench.partitions import Partition
-from lubench.prepared import PreparedCorpus
+from lubench.method import Learner, Setup
 from lubench.progress import Display
-from lubench.protocol import Protocol, Reported
-from lubench.record import Axes, Record, spelled
+from lubench.protocol import Reported
+from lubench.record import Record
+from lubench.staging import STAGES, RunCorpus
 from lubench.store import FORMAT
-
-
-@dataclass(frozen=True)
-class RunCorpus:
-    """What a run needs of the data, in any process. `about` goes into the run's record."""
-
-    name: str
-    condition: Axes
-    train: Partition
-    monitor: Partition | None
-    reported: list[Reported]
-    about: dict[str, Any]
-
-    @classmethod
-    def of(cls, source: Protocol, seed: int, condition: Axes, reported: list[Reported]) -> "RunCorpus":
-        prepared, train = source.corpus, source.train(seed)
-        about = {
-            "adapter": prepared.adapter.name,
-            "settings": prepared.adapter.settings() | {"spread_floor": prepared.floor},
-            "raters": source.config.raters,
-            "delay_frames": source.delay,
-            "training_data": train.key,
-        }
-        return cls(prepared.name, condition, train, source.monitor, reported, about)
-
-    def __str__(self) -> str:
-        return f"{self.name} ({spelled(self.condition)})" if self.condition else self.name
 
 
 @dataclass(frozen=True)
@@ -73,9 +45,9 @@ class Run:
         reported = {run.predictions(each): each for run in runs for each in run.corpus.reported}
         return replace(runs[0], corpus=replace(runs[0].corpus, reported=list(reported.values())))
 
-    def method(self) -> Method:
-        """A new, unfitted method."""
-        method: Method = self.choice.build()
+    def method(self) -> Any:
+        """A new, unfitted method of the plan's task."""
+        method: Learner = self.choice.build()
         method.setup = self.setup
         if method.feature:
             # As planned, whichever process this is and whatever has been edited since.
@@ -139,32 +111,18 @@ def make_plan(experiment: Experiment, allocation: Allocation, display: Display) 
     methods, first = experiment.methods, experiment.config.first_seed
     identities = {label: Identity.of(choice) for label, choice in methods.items()}
     reducible = {label: choice.build().reducible for label, choice in methods.items()}
-    loaded: dict[str, PreparedCorpus] = {}
-
-    def load(name: str, choice: Choice) -> PreparedCorpus:
-        if (key := digest(name, choice.given)) not in loaded:
-            display.say(f"Loading {name}")
-            loaded[key] = PreparedCorpus.load(name, choice.build(), choice.path, experiment.config.report)
-        return loaded[key]
-
-    runs, sections = [], []
+    stage, runs, sections = STAGES[experiment.task](experiment, display), [], []
     for condition in experiment.grid.conditions:
         config = condition.config
         precision = allocation.precision if config.precision == "auto" else config.precision
         precisions = {label: precision if reducible[label] else "float32" for label in methods}
-        protocols = {name: Protocol(load(name, choice), config) for name, choice in condition.corpora.items()}
-        for name, source in protocols.items():
-            tests = [protocols[each] for each in dict.fromkeys([name, *experiment.grid.tests])]
-            reported = [each for test in tests for each in source.on(test)]
-            sections += [section(condition, source, protocols[r.corpus], r, precisions) for r in reported]
-            prepared = source.corpus
-            common = Setup(prepared.train.targets, source.per_clip, prepared.scale, prepared.floor, device="")
+        for staged in stage(condition, precisions):
+            sections += staged.sections
             for seed in range(first, first + config.seeds):
-                corpus = RunCorpus.of(source, seed, condition.axes, reported)
-                data = corpus.train.key, corpus.monitor and corpus.monitor.key
+                corpus = staged.corpus(seed)
                 for label, choice in methods.items():
-                    setup = replace(common, seed=seed, precision=precisions[label])
-                    key = digest(FORMAT, identities[label].key, data, vars(setup))
+                    setup = replace(staged.setup, seed=seed, precision=precisions[label])
+                    key = digest(FORMAT, identities[label].key, corpus.key, vars(setup))
                     run = Run(label, choice, identities[label], corpus, setup, key)
                     runs.append(run.on(allocation.devices[0]))
     for note in dict.fromkeys(note for each in sections for note in each.notes):
@@ -181,11 +139,8 @@ def missing_features(runs: Sequence[Run]) -> Iterator[tuple[Run, Feature, list[S
         feature, corpus = run.method().feature, run.corpus
         if feature is None:
             continue
-        whole = [reported.data for reported in corpus.reported if not reported.readout.window]
-        parts = [
-            p for p in (corpus.train, *whole, corpus.monitor) if p and (feature.key, p.audio_key) not in seen
-        ]
-        seen |= {(feature.key, part.audio_key) for part in parts}
-        speeches = dict.fromkeys(recording.speech for part in parts for recording in part.recordings)
+        parts = {key: own for key, own in corpus.heard().items() if (feature.key, key) not in seen}
+        seen |= {(feature.key, key) for key in parts}
+        speeches = dict.fromkeys(speech for own in parts.values() for speech in own)
         if missing := [speech for speech in speeches if not feature.is_ready(speech)]:
             yield run, feature, missing

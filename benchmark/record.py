@@ -5,6 +5,7 @@ from pathlib import PurePath
 from typing import Any
 
 from lubench.errors import UserError
+from lubench.method import DIMENSIONAL
 from lubench.store import Store
 
 #: The columns of the score files, which no axis may be called.
@@ -84,6 +85,7 @@ class Entry(Place):
     predictions: str
     labels: str
     source: str = ""
+    task: str = DIMENSIONAL
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,7 @@ class Section(Place):
     adapter: str = ""
     protocol: str = ""
     signature: list[float] = field(default_factory=list)
+    modality: str = "audio"
 
 
 @dataclass(frozen=True)
@@ -131,6 +134,10 @@ class Record:
     entries: list[Entry]
     axes: list[str]
     about: dict[str, About]
+
+    @property
+    def task(self) -> str:
+        return self.entries[0].task
 
     def write(self, store: Store) -> None:
         store.write_json("plan.json", asdict(self))

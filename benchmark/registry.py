@@ -16,21 +16,21 @@ from lubench.adapter import Adapter
 from lubench.errors import UserError, explain, place_of, unknown
 from lubench.family import Family
 from lubench.files import digest
-from lubench.method import Method
+from lubench.method import Learner
 
 ENTRY_POINTS = "lubench.plugins"
-_KINDS = Method, Family, Adapter
+_KINDS = Learner, Family, Adapter
 
 
 class Registry:
-    """Every subclass of `Method` or `Adapter` that has a `name` of its own.
+    """Every subclass of `Method`, `Classifier` or `Adapter` that has a `name` of its own.
 
     They come from the package's `methods` and `datasets` folders and from entry points. One of those that
     cannot load is listed in `problems`, and the rest go on.
     """
 
     def __init__(self) -> None:
-        self.methods: dict[str, type[Method | Family]] = {}
+        self.methods: dict[str, type[Learner | Family]] = {}
         self.corpora: dict[str, type[Adapter]] = {}
         self.problems: list[str] = []
         self.files: list[Path] = []
@@ -55,7 +55,9 @@ class Registry:
             return [self.add(cls)[0] for cls in own if issubclass(cls, _KINDS) and "name" in vars(cls)]
         name = vars(source).get("name")
         if not issubclass(source, _KINDS) or not isinstance(name, str) or not name.strip():
-            raise UserError(f"{source.__name__} must subclass Method or Adapter, and set its own `name`")
+            raise UserError(
+                f"{source.__name__} must subclass Method, Classifier or Adapter, and set its own `name`"
+            )
         if inspect.isabstract(source):
             raise UserError(
                 f"{source.__name__} must define {' and '.join(sorted(source.__abstractmethods__))}"
@@ -77,10 +79,12 @@ class Registry:
         except Exception as error:
             raise UserError(f"{path}: {explain(error)}") from error
         if not found:
-            raise UserError(f"{path}: defines no subclass of Method or Adapter that sets its own `name`")
+            raise UserError(
+                f"{path}: defines no subclass of Method, Classifier or Adapter that sets its own `name`"
+            )
         return found
 
-    def method(self, name: str, place: str) -> type[Method | Family]:
+    def method(self, name: str, place: str) -> type[Learner | Family]:
         """The method called `name`. `place` says where the user wrote it."""
         return self.methods.get(name) or self.refuse("method", name, self.methods, place)
 

@@ -14,9 +14,9 @@ from lubench.fingerprint import fingerprint
 from lubench.parallel import in_threads
 from lubench.prediction import Prediction
 from lubench.record import Entry, Record, Section
-from lubench.scoring import BETTER, score_groups
 from lubench.standings import SUMMARY_FIELDS, TEST_FIELDS, Column, Rules, stacked
 from lubench.store import Store, Truth
+from lubench.tasks import TASKS
 
 PLACE = ["train_corpus", "test_corpus", "partition"]
 #: Speaker, target, metric and value.
@@ -41,7 +41,7 @@ class Scorer:
             return [tuple(row) for row in json.loads(path.read_bytes())]
         prediction, truth = self.read(entry)
         groups: dict[str | None, Any] = {None: slice(None), **truth.speaker_rows}  # type: ignore[dict-item]
-        found = score_groups(truth.labels, prediction, truth.targets, groups.values())
+        found = TASKS[entry.task].score_groups(truth.labels, prediction, truth.targets, groups.values())
         rows = [
             (speaker, target, metric, value)
             for speaker, scores in zip(groups, found, strict=True)
@@ -59,8 +59,10 @@ class Scorer:
 class Results:
     """All that the tables and figures of a folder's plan are made of."""
 
-    def __init__(self, store: Store, rules: Rules) -> None:
-        self.store, self.rules, self.record, self.scorer = store, rules, Record.read(store), Scorer(store)
+    def __init__(self, store: Store, over: str | None = None, correction: str = "holm") -> None:
+        self.store, self.record, self.scorer = store, Record.read(store), Scorer(store)
+        self.task = TASKS[self.record.task]
+        self.rules = rules = Rules(over or self.task.over, correction)
         self._entries: dict[object, list[Entry]] = defaultdict(list)
         for entry in self.record.entries:
             self._entries[entry.place].append(entry)
@@ -80,7 +82,7 @@ class Results:
         self._columns = {
             (section.place, target): {
                 metric: Column(scores, better, rules, self.record.anchors, self._failed(section))
-                for metric, better in BETTER.items()
+                for metric, better in self.task.better.items()
                 if (scores := cells.get((section.place, target, metric)))
             }
             for section in self.record.sections

@@ -19,7 +19,6 @@ from lubench.reporting.build import Report, write_report
 from lubench.reporting.markdown import for_terminal
 from lubench.sharing import borrow
 from lubench.shipment import Shipment
-from lubench.standings import Rules
 from lubench.store import Store
 from lubench.tracking import Tracker
 from lubench.watch import Watch
@@ -36,7 +35,7 @@ def run_plan(plan: Plan, out: Path, display: Display) -> Report:
         slurm.tidy(store)
         entries = [entry for own in by_run.values() for entry in own]
         keep_imported(replace(plan.record, entries=entries), store, display.say).write(store)
-        results = write_report(store, Rules(), plan.config.figures, reuse=True)
+        results = write_report(store, figures=plan.config.figures, reuse=True)
         tracker.catch_up(by_run)
 
     if not display.console.quiet:
@@ -74,6 +73,7 @@ def _run_all(plan: Plan, store: Store, tracker: Tracker, display: Display) -> di
                 *(run.corpus.name, each.corpus, each.partition, run.label, run.setup.seed),
                 *(outcome.status, outcome.reason, run.folder, run.predictions(each), labels[id(each)]),
                 condition=run.corpus.condition,
+                task=run.choice.cls.task,
             )
             for each in run.corpus.reported
         ]

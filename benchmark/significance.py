@@ -1,7 +1,9 @@
-"""One-tailed t-tests between all pairs of methods, with effect sizes, intervals and Holm's correction."""
+"""T-tests between all pairs of methods, with effect sizes and intervals; Holm's correction; ANOVA."""
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 from scipy import special
@@ -126,3 +128,26 @@ def holm(p: np.ndarray) -> np.ndarray:
     adjusted = np.full(len(p), np.nan)
     adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)).clip(max=1)
     return adjusted
+
+
+@np.errstate(all="ignore")
+def anova(values: np.ndarray) -> dict[tuple[int, ...], tuple[float, int, int, float]]:
+    """The repeated-measures ANOVA of [subjects, *factors], which assumes sphericity.
+
+    For each effect, given as its factors' axes: F, both degrees of freedom, and p.
+    """
+
+    def squares(axes: tuple[int, ...]) -> float:
+        effect = values.mean(tuple(set(range(values.ndim)) - set(axes)), keepdims=True)
+        for axis in axes:
+            effect = effect - effect.mean(axis, keepdims=True)
+        return float((effect**2).mean())
+
+    found, factors = {}, [axis for axis in range(1, values.ndim) if values.shape[axis] > 1]
+    for axes in (each for size in range(len(factors)) for each in combinations(factors, size + 1)):
+        freedom, error = math.prod(values.shape[axis] - 1 for axis in axes), squares((0, *axes))
+        varies = error > (_ROUNDING * np.abs(values).max()) ** 2
+        f = squares(axes) / error * (len(values) - 1) if varies else math.nan
+        rest = freedom * (len(values) - 1)
+        found[axes] = f, freedom, rest, float(special.fdtrc(freedom, rest, f))
+    return found

@@ -36,6 +36,8 @@ _TABLES = (
     "significance.csv",
     "summary.csv",
     "transfer.csv",
+    "joint_scores.csv",
+    "joint_tests.csv",
     "leaderboard.md",
     "leaderboard.tex",
     "report.html",

@@ -31,7 +31,9 @@ class Watch:
             self._started[run.folder] = at
         else:
             self._marks.setdefault(run.folder, [])[1:] = [(at, epoch / epochs)]
-        self.show(f"{run}: epoch {epoch} of {epochs}" if epochs else str(run))
+        self.show(
+            f"{run}: {'fold' if run.corpus.folded else 'epoch'} {epoch} of {epochs}" if epochs else str(run)
+        )
 
     def show(self, text: str) -> None:
         """Put `text` beside the bar."""

@@ -6,7 +6,7 @@ import pandas as pd
 
 from lubench.adapter import Adapter
 from lubench.audio_files import read_whole
-from lubench.data import Corpus, Ratings, Recording
+from lubench.data import Categories, Corpus, Ratings, Recording, Scheme
 from lubench.datasets._licensed import incomplete
 from lubench.datasets._tree import Tree, audio_files
 from lubench.errors import UserError
@@ -22,6 +22,18 @@ COORDINATES = {
     "n": (0.0, 0.0),
     "s": (-0.27, -0.63),
 }
+EMOTIONS = ("anger", "disgust", "fear", "happy", "neutral", "sad")
+SCHEME = Scheme(
+    {word: word for word in EMOTIONS},
+    own="acted",
+    need_both=False,
+    note="The acted emotion stands in for a self-report. An emotion is perceived if more than half of the "
+    "voice-only votes name it, and clips with no such emotion stay in.",
+)
+_DERIVED = (
+    "Derived labels: the speech and the votes are real, and each vote is placed at its emotion's arousal and "
+    "valence after Russell and Mehrabian (1977)."
+)
 PARTITIONS = {"train": range(1001, 1056), "dev": range(1056, 1074), "test": range(1074, 1092)}
 CLIPS = 7442
 SILENT = "1076_MTI_SAD_XX"
@@ -69,20 +81,22 @@ class CremaD(Adapter):
             arousal, valence = np.repeat(points, counts, axis=0).T
             partition = next(name for name, actors in PARTITIONS.items() if int(stem[:4]) in actors)
             ratings = {"arousal": Ratings(arousal), "valence": Ratings(valence)}
-            recordings += [Recording(stem, stem[:4], partition, speech, ratings)] if speech else []
+            named = {str(n): (word,) for n, word in enumerate(np.repeat(EMOTIONS, counts).tolist())}
+            acted = tuple(word for word in EMOTIONS if f"_{word[:3].upper()}_" in stem)
+            if speech:
+                categories = Categories(named, acted or None)
+                recordings.append(Recording(stem, stem[:4], partition, speech, ratings, None, categories))
 
         formats = Counter(file.suffix.lower() for file in paths)
-        findings.notes += [
-            "Derived labels: the speech and the votes are real, and each vote is placed at its emotion's "
-            "arousal and valence after Russell and Mehrabian (1977).",
-            "Audio: " + ", ".join(f"{count:,} {suffix} files" for suffix, count in formats.items()) + ".",
-        ]
+        findings.notes += ["Audio: " + ", ".join(f"{n:,} {kind} files" for kind, n in formats.items()) + "."]
         findings.notes += incomplete(len(recordings), CLIPS - 1, "audible clips")
         if missing := findings.examples.get("clips without an audio file"):
             findings.notes.append(f"Clips with no file in {folder.name} include {', '.join(missing)}.")
         actors = len({recording.speaker for recording in recordings})
         expected = {"audible clips": (len(recordings), f"{CLIPS - 1:,}"), "actors": (actors, "91")}
-        return findings.corpus(recordings, per_clip=True, expected=expected)
+        return findings.corpus(
+            recordings, per_clip=True, expected=expected, scheme=SCHEME, dimensional_notes=[_DERIVED]
+        )
 
 
 def _read_votes(path: Path) -> pd.DataFrame:

@@ -1,11 +1,10 @@
-from collections import Counter
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from lubench.audio_files import read_whole
-from lubench.data import Categories, Corpus, Ratings, Recording
+from lubench.data import Categories, Corpus, Ratings, Recording, Scheme
 from lubench.datasets._iemocap_files import Utterance, read_markers, read_summary
 from lubench.datasets._licensed import Release, Targets, audio_of, count_unrated, incomplete
 from lubench.datasets._tree import Tree, audio_files, files, is_excluded
@@ -15,9 +14,16 @@ from lubench.spelling import folded
 PARTITIONS = {1: "train", 2: "train", 3: "train", 4: "dev", 5: "test"}
 UTTERANCES = 10_039
 #: The five classes of Zhang, Essl and Mower Provost (2016), by the raters' words.
-CLASSES = {word: word for word in ("neutral", "frustration", "anger", "sadness", "happiness")} | {
-    "excited": "happiness"
-}
+SCHEME = Scheme(
+    {word: word for word in ("neutral", "frustration", "anger", "sadness", "happiness")}
+    | {"excited": "happiness"},
+    least_votes=2,
+    note="Excitement counts as happiness, and an emotion is perceived if two outside raters name it.",
+)
+_DIMENSIONS = (
+    "Only outside raters count. Sessions 1 to 3 are train, 4 is dev and 5 test, and ratings are mapped from "
+    "1 to 5 to -1 to 1."
+)
 
 
 class Iemocap(Release):
@@ -68,12 +74,10 @@ class Iemocap(Release):
             return recordings
 
         recordings = [each for dialog in findings.each(read, summaries) for each in dialog or []]
-        findings.notes += [
-            "Only outside raters count. Sessions 1 to 3 are train, 4 is dev and 5 test, and ratings are "
-            "mapped from 1 to 5 to -1 to 1.",
-            *incomplete(len(recordings), UTTERANCES, "utterances"),
-        ]
-        return findings.corpus(recordings, per_clip=True, expected=_expected(recordings))
+        findings.notes += incomplete(len(recordings), UTTERANCES, "utterances")
+        return findings.corpus(
+            recordings, True, expected=_expected(recordings), scheme=SCHEME, dimensional_notes=[_DIMENSIONS]
+        )
 
     def _recording(
         self, utterance: Utterance, sound: Path, markers: Path | None, findings: Findings
@@ -90,14 +94,14 @@ class Iemocap(Release):
         own = [words for rater, words in utterance.words.items() if rater[0] == utterance.voice]
         others = len(utterance.words) - len(perceived) - len(own)
         findings.leave_out("categories given by the other actor", utterance.id, others)
+        # The markers are on the listener's face unless the wearer speaks.
+        markers = markers if utterance.wearer == utterance.voice else None
         return Recording(
             *(utterance.id, f"Ses0{utterance.session}{utterance.voice}", PARTITIONS[utterance.session]),
             *(read_whole(sound), ratings),
             categories=Categories(perceived, own[0] if own else None),
-            # The markers are on the listener's face unless the wearer speaks.
-            markers=partial(read_markers, markers)
-            if markers and utterance.wearer == utterance.voice
-            else None,
+            markers=partial(read_markers, markers) if markers else None,
+            marker_file=markers,
         )
 
 
@@ -105,15 +109,7 @@ def _expected(recordings: list[Recording]) -> dict[str, tuple[int, str]]:
     """The counts of Zhang et al."""
     filmed = [each.categories for each in recordings if each.markers and each.categories]
     reported = [each for each in filmed if each.self_reported is not None]
-
-    def classes(words: tuple[str, ...] | None) -> set[str]:
-        return {CLASSES[word] for word in words or () if word in CLASSES}
-
-    def agreed(categories: Categories) -> bool:
-        votes = Counter(name for words in categories.perceived.values() for name in classes(words))
-        return max(votes.values(), default=0) >= 2
-
-    kept = sum(bool(classes(each.self_reported)) and agreed(each) for each in reported)
+    kept = sum(SCHEME.labels(each) is not None for each in reported)
     return {
         "utterances": (len(recordings), f"{UTTERANCES:,}"),
         "with the speaker's markers": (len(filmed), "5,042"),

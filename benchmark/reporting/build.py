@@ -1,14 +1,18 @@
 """Writing an output folder's tables, figures and page, from its stored predictions."""
 
 import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
 from lubench.files import digest, file_key, write_atomically
+from lubench.method import CATEGORICAL
 from lubench.reporting import statements
-from lubench.reporting.document import Document, named
+from lubench.reporting.document import Document, Picture, Table, named
+from lubench.reporting.joint.study import studies
+from lubench.reporting.joint.tables import by_emotion, study_tables
 from lubench.reporting.latex import as_article, as_latex
 from lubench.reporting.leaderboard import across_conditions, leaderboard
 from lubench.reporting.markdown import as_markdown
@@ -16,13 +20,18 @@ from lubench.reporting.published import published_tables
 from lubench.reporting.runs import Times, run_tables, timings
 from lubench.reporting.transfer import transfer_scores, transfer_tables
 from lubench.results import Results
-from lubench.standings import Rules
 from lubench.store import Store
 from lubench.tabular import csv_text
 
 #: Lists the files that vary from plan to plan, so that only ours are ever removed.
 _MANIFEST = ".report.json"
-_OURS = re.compile(r"(tables|figures)/[\w-]+\.(tex|pdf|png)|transfer\.csv|report\.(html|tex)")
+_OURS = re.compile(
+    r"(tables|figures)/[\w-]+\.(tex|pdf|png)|(transfer|joint_scores|joint_tests)\.csv|report\.(html|tex)"
+)
+#: Figures are imported when they are drawn, because a repeated command needs neither matplotlib nor Jinja.
+Draw = Callable[[], Iterator[Picture]]
+#: A task's own tables, CSV files and figures.
+Parts = tuple[list[Table], dict[str, pd.DataFrame], Draw]
 
 
 @dataclass(frozen=True)
@@ -33,17 +42,18 @@ class Report:
     document: Document
 
 
-def write_report(store: Store, rules: Rules, figures: bool = True, reuse: bool = False) -> Report:
+def write_report(
+    store: Store, over: str | None = None, correction: str = "holm", figures: bool = True, reuse: bool = False
+) -> Report:
     """Write all files for the folder's plan. With `reuse`, figures that would not change are not drawn."""
-    results = Results(store, rules)
+    results = Results(store, over, correction)
     record, scores, times = results.record, results.scores(), timings(results)
-    studies = [*transfer_tables(results), *across_conditions(results)]
-    boards = [leaderboard(results, section) for section in record.sections]
+    tables, extras, draw = (_categorical if record.task == CATEGORICAL else _dimensional)(results)
     document = Document(
         f"Results: {record.name}",
         record.description,
         statements.stamp(results, record.sections),
-        list(named([*studies, *boards, *published_tables(results), *run_tables(results, times)])),
+        list(named([*tables, *run_tables(results, times)])),
         {f"{s.title}: {target}": results.columns(s, target) for s in record.sections for target in s.targets},
         list(record.methods),
     )
@@ -56,11 +66,10 @@ def write_report(store: Store, rules: Rules, figures: bool = True, reuse: bool =
         "leaderboard.tex": as_latex(document.tables),
         **{f"tables/{table.name}.tex": as_latex([table]) for table in document.tables},
     }
-    if len(transfer := transfer_scores(results)):
-        files["transfer.csv"] = csv_text(transfer)
+    files |= {name: csv_text(table) for name, table in extras.items() if len(table)}
 
     before = store.read_json(_MANIFEST) if store.has(_MANIFEST) else {"key": "", "files": []}
-    key = digest(store.content_key("plan.json"), files["scores.csv"], vars(rules), figures, _code())
+    key = digest(store.content_key("plan.json"), files["scores.csv"], vars(results.rules), figures, _code())
     current = (
         reuse and before["key"] == key and all((store.root / name).is_file() for name in before["files"])
     )
@@ -71,7 +80,7 @@ def write_report(store: Store, rules: Rules, figures: bool = True, reuse: bool =
         # Before the drawing, so that an interruption leaves no figure of other results.
         for name in filter(_OURS.fullmatch, set(before["files"]) - set(files)):
             store.remove(name)
-        drawn = _illustrated(results, document, times) if figures else {}
+        drawn = _illustrated(results, document, times, draw) if figures else {}
         listing = sorted(files | drawn)
         store.write_json(_MANIFEST, {"key": "", "files": listing})
         _write(store, drawn)
@@ -79,12 +88,37 @@ def write_report(store: Store, rules: Rules, figures: bool = True, reuse: bool =
     return Report(scores, document)
 
 
-def _illustrated(results: Results, document: Document, times: Times) -> dict[str, str | bytes]:
-    # Imported here, because a repeated command needs neither matplotlib nor Jinja.
+def _dimensional(results: Results) -> Parts:
+    def draw() -> Iterator[Picture]:
+        from lubench.reporting.figures import dimensional
+
+        return dimensional(results)
+
+    boards = [leaderboard(results, section) for section in results.record.sections]
+    tables = [*transfer_tables(results), *across_conditions(results), *boards, *published_tables(results)]
+    return tables, {"transfer.csv": transfer_scores(results)}, draw
+
+
+def _categorical(results: Results) -> Parts:
+    def draw() -> Iterator[Picture]:
+        from lubench.reporting.joint.figures import pictures
+
+        return pictures(results, found)
+
+    found = studies(results)
+    tables = [table for study in found for table in study_tables(results, study)]
+    tables += [by_emotion(results, section) for section in results.record.sections]
+    extras = {
+        f"joint_{name}.csv": pd.concat([each.export(name) for each in found]) for name in ("scores", "tests")
+    }
+    return tables, extras, draw
+
+
+def _illustrated(results: Results, document: Document, times: Times, draw: Draw) -> dict[str, str | bytes]:
     from lubench.reporting.figures import draw_all
     from lubench.reporting.html import as_html
 
-    pictures = list(named(draw_all(results, times)))
+    pictures = list(named(draw_all(results, times, draw())))
     files: dict[str, str | bytes] = {f"figures/{each.name}.pdf": each.pdf for each in pictures}
     files |= {f"figures/{each.name}.png": each.png for each in pictures}
     return files | {"report.tex": as_article(document, pictures), "report.html": as_html(document, pictures)}

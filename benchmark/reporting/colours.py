@@ -21,6 +21,11 @@ _FIXED = {
     "mu": Look("#CC79A7", "P", (2, 1.5)),
     "mu-lu": Look("#0072B2", "D", (4, 1.5)),
     "t-lu": Look("#D55E00", "o"),
+    "always": Look("#808080", "x", (1, 1.5)),
+    "svm": Look("#E69F00", "v", (6, 2)),
+    "mtfl": Look("#56B4E9", "^", (3, 1, 1, 1)),
+    "dbn-svm": Look("#009E73", "s", (6, 1.5, 1, 1.5)),
+    "dbn-mtfl": Look("#D55E00", "o"),
 }
 #: Mostly from Paul Tol's schemes: as many as a figure shows methods.
 _COLOURS: tuple[str, ...] = (
@@ -39,7 +44,7 @@ _DASHES = ((), (5, 1.5), (1, 1), (5, 1, 1, 1), (3, 3))
 
 
 def looks(methods: Sequence[str]) -> dict[str, Look]:
-    """Other methods than the paper's take their turn."""
+    """Other methods than the papers' take their turn."""
     others = (
         Look(_COLOURS[n % len(_COLOURS)], _MARKERS[n % len(_MARKERS)], _DASHES[n % len(_DASHES)])
         for n in count()

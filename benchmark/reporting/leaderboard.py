@@ -97,7 +97,9 @@ def panels_of(
     for section in sections:
         detail = "" if len(sections) == 1 else spelled(section.condition) or section.corpora
         for target in section.targets:
-            columns = {m: c for m, c in results.columns(section, target).items() if m in (metrics or BETTER)}
+            columns = {
+                m: c for m, c in results.columns(section, target).items() if m in metrics or not metrics
+            }
             panels.append((f"{target}, {detail}" if detail else target, columns))
     return panels
 

@@ -111,7 +111,7 @@ def experiment(
         for files, names in grouped((listed(files), method) for method, files in imported.items()).items()
     ]
     whose = " of the other methods" * bool(imported)
-    notes.append(f"Selection{whose}: the model at the end of training. No reported label reaches a method.")
+    notes.append(f"Selection{whose}: {results.task.selection}.")
     notes.append(_budget(results, [method for method in methods if method not in imported]))
     # A cross-corpus section mostly repeats what the matched ones say of its two corpora.
     described = [section for section in sections if section.matched] or sections

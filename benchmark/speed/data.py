@@ -8,11 +8,11 @@ import numpy as np
 
 from lubench.audio import FRAME_RATE, SAMPLE_RATE, Speech
 from lubench.data import Corpus, Ratings, Recording
-from lubench.egemaps import Egemaps
 from lubench.labels import Labels
 from lubench.partitions import Partition
 from lubench.prediction import Prediction
 from lubench.scoring import score
+from lubench.smile import Egemaps
 from lubench.speed import plain_data
 from lubench.speed.job import Job
 from lubench.traces import to_frames
@@ -90,4 +90,22 @@ def scoring(job: Job) -> Callable[[], Any]:
     return partial(plain_data.score if job.plain else score, labels, prediction, TARGETS)
 
 
-WORK = {"egemaps": egemaps, "ratings": ratings, "scoring": scoring}
+def mtfl(job: Job) -> Callable[[], Any]:
+    """Part of the search for one emotion and fold, on correlated features and labels that mostly agree."""
+    from lubench.methods.joint.search import costs
+    from lubench.methods.mtfl import Mtfl
+    from lubench.speed.plain_mtfl import alternate
+
+    rng, rows = np.random.default_rng(0), job.sizes.utterances
+    causes = rng.normal(size=(rows, 60)) / np.arange(1, 61) ** 0.5
+    x = causes @ rng.normal(size=(60, job.sizes.features)) + rng.normal(size=(rows, job.sizes.features))
+    x = np.hstack([x / x.std(0), np.ones((rows, 1))])
+    y = causes[:, :5].sum(1, keepdims=True) + rng.normal(0, 1, (rows, 2)) > 1.5
+    method = Mtfl(gammas=(1, 100), epsilons=(1e-6, 1e-2))
+    if not job.plain:
+        return lambda: [weights for weights, _ in method.path(x, y, method.candidates(), final=False)]
+    fit = partial(alternate, x, np.where(y, 1, -1), costs(y), tolerance=method.tolerance)
+    return lambda: [fit(c["basis"] == "learned", c["gamma"], c["epsilon"]) for c in method.candidates()]
+
+
+WORK = {"egemaps": egemaps, "ratings": ratings, "scoring": scoring, "mtfl": mtfl}

@@ -22,6 +22,8 @@ class Sizes:
     egemaps_seconds: float = 5
     recordings: int = 18
     recording_seconds: int = 300
+    utterances: int = 967
+    features: int = 924
 
 
 @dataclass(frozen=True)

@@ -114,4 +114,8 @@ def _describe(name: str, sizes: Sizes) -> tuple[str, str]:
         ),
         "ratings": (f"traces to frame labels, for {rated}", "pandas' reindex and interpolate"),
         "scoring": (f"seven metrics, for {rated}", "scipy.stats"),
+        "mtfl": (
+            f"8 candidates of its search, on {sizes.utterances} x {sizes.features} features",
+            "the published alternation, with a d x d eigendecomposition and cold SVMs",
+        ),
     }[name]

@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
-from lubench.egemaps import Egemaps
 from lubench.methods.neural.front_end import FrontEnd
+from lubench.smile import Egemaps
 
 
 class EgemapsFrontEnd(FrontEnd):

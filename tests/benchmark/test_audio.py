@@ -108,5 +108,5 @@ def test_egemaps_in_stretches_agrees_with_one_pass(monkeypatch):
     noise = np.random.default_rng(0).normal(0, 0.003, 128_100)
     speech = Speech.from_samples(noise + np.resize(np.r_[tone(0.3), np.zeros(3000)], len(noise)))
     whole = Egemaps(window=1.0).compute(speech)
-    monkeypatch.setattr("lubench.egemaps._STRETCH_FRAMES", 90)
+    monkeypatch.setattr("lubench.smile._STRETCH_FRAMES", 90)
     np.testing.assert_allclose(Egemaps(window=1.0).compute(speech), whole, rtol=1e-4, atol=1e-4)

@@ -14,7 +14,6 @@ from lubench.methods.constant import Constant
 from lubench.reporting.build import write_report
 from lubench.reporting.markdown import as_markdown
 from lubench.scoring import METRICS
-from lubench.standings import Rules
 from lubench.store import Store
 
 ALL = ["constant", *PAPER_METHODS]
@@ -140,7 +139,7 @@ def test_a_sweep_over_a_variable_is_not_served_the_first_result(tmp_path, clips)
 
 def test_a_narrow_terminal_gets_every_column(tmp_path, clips):
     run(clips, tmp_path / "out", ["constant"], seeds=2)
-    text = as_markdown(write_report(Store(tmp_path / "out"), Rules(), figures=False).document, 80)
+    text = as_markdown(write_report(Store(tmp_path / "out"), figures=False).document, 80)
     lines = [line for line in text.splitlines() if line[:1] == "|"]
     assert max(map(len, lines)) <= 80
     assert all("".join(lines).count(metric) == 2 for metric in METRICS)
@@ -204,7 +203,7 @@ def test_the_tables_come_from_the_folder_alone(tmp_path, clips):
     scores = run(clips, tmp_path / "a", ["constant", "mtl-pu"], seeds=2)
     shutil.rmtree(clips.parent)
     moved = (tmp_path / "a").rename(tmp_path / "b")
-    pd.testing.assert_frame_equal(write_report(Store(moved), Rules(), figures=False).scores, scores)
+    pd.testing.assert_frame_equal(write_report(Store(moved), figures=False).scores, scores)
     pd.testing.assert_frame_equal(pd.read_csv(moved / "scores.csv"), scores)
     assert ",".join(scores) == "train_corpus,test_corpus,partition,method,seed,target,metric,value"
     assert ",".join(pd.read_csv(moved / "significance.csv")) == (

@@ -42,7 +42,10 @@ def test_voice_votes_become_ratings(tree):
     np.testing.assert_allclose(corpus.recordings[0].ratings["arousal"].values, [[0.59, 0.59, 0.51]])
     np.testing.assert_allclose(corpus.recordings[2].ratings["valence"].values, [[-0.60, -0.64, -0.63]])
     assert corpus.left_out == {"silent clips": 1, "clips without an audio file": 1}
-    assert all(words in " ".join(corpus.notes) for words in ("Derived", "2 .wav", "Incomplete copy"))
+    assert all(
+        words in " ".join(corpus.notes + corpus.dimensional_notes)
+        for words in ("Derived", "2 .wav", "Incomplete copy")
+    )
 
 
 def test_lfs_pointers_and_a_wrong_folder_are_explained(tree):

@@ -61,6 +61,6 @@ def test_the_best_possible_scores_are_calibrated_and_not_beaten_by_rescaling():
 def test_the_voice_does_not_depend_on_the_size_of_a_block(tmp_path, monkeypatch):
     whole = [recording.speech for recording in load(domain="b").recordings]
     monkeypatch.setenv("LUBENCH_CACHE", str(tmp_path))
-    monkeypatch.setattr("lubench.datasets.synthetic._BLOCK_FRAMES", 7)
-    monkeypatch.setattr("lubench.datasets.synthetic._BLOCK_SYLLABLES", 2)
+    monkeypatch.setattr("lubench.datasets._voice._BLOCK_FRAMES", 7)
+    monkeypatch.setattr("lubench.datasets._voice._BLOCK_SYLLABLES", 2)
     assert [recording.speech for recording in load(domain="b").recordings] == whole

@@ -16,15 +16,16 @@ from lubench.results import Results
 _MOST_SECTIONS = 4
 
 
-def draw_all(results: Results, times: Times) -> list[Picture]:
-    """Every figure for which the folder has results, whatever the user's matplotlib settings."""
+def draw_all(results: Results, times: Times, own: Iterator[Picture]) -> list[Picture]:
+    """Draw a task's `own` figures and the shared one, whatever the user's matplotlib settings."""
     with style.context(["default", STYLE]), warnings.catch_warnings():
         # A name in another script shows as boxes in a figure, and is whole in the tables.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        return list(_pictures(results, times))
+        return [*own, *scores.training_time(results, times)]
 
 
-def _pictures(results: Results, times: Times) -> Iterator[Picture]:
+def dimensional(results: Results) -> Iterator[Picture]:
+    """Every figure of the dimensional task for which the folder has results."""
     sections = _featured(results)
     yield from studies.transfer_maps(results, _MOST_SECTIONS)
     yield from studies.condition_curves(results, _MOST_SECTIONS)
@@ -36,7 +37,6 @@ def _pictures(results: Results, times: Times) -> Iterator[Picture]:
             yield from draw(results, section)
     yield from labels.spreads(results, sections)
     yield labels.kl_analysis()
-    yield from scores.training_time(results, times)
 
 
 def _featured(results: Results) -> list[Section]:

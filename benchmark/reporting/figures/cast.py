@@ -34,6 +34,10 @@ class Cast:
         }
         self.remark = " ".join(text for text, applies in remarks.items() if applies)
 
+    def place(self, method: str) -> int:
+        """Among all of the plan's methods."""
+        return list(self._looks).index(method)
+
     def line(self, method: str) -> dict[str, Any]:
         look = self._looks[method]
         return {"color": look.colour, "marker": look.marker, "linestyle": (0, look.dashes or None)}

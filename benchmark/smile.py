@@ -1,4 +1,4 @@
-"""openSMILE's eGeMAPS functionals on a sliding window."""
+"""openSMILE's functionals: eGeMAPS on a sliding window, and IS09 on a whole utterance."""
 
 import math
 import tempfile
@@ -40,14 +40,41 @@ class Egemaps(Feature):
         context = margin + 2 * FRAME_RATE
         before = min(context, start)
         samples = speech.samples((start - before) * FRAME_SAMPLES, (stop + context) * FRAME_SAMPLES)
-        # openSMILE converts to 16 bits, where a sample at 1.0 wraps round to -1.0.
-        samples = samples.clip(-1, 32767 / 32768)
         # openSMILE fills a window that overhangs the audio with copies of the edge frame, which lets one
         # click decide a short clip's features. The audio's mirror image keeps its statistics.
-        samples = np.pad(samples, margin * FRAME_SAMPLES, mode="symmetric")
+        samples = np.pad(_clipped(samples), margin * FRAME_SAMPLES, mode="symmetric")
         with _LOCK:
             extractor, _ = _extractor(self.window)
         return extractor(samples, SAMPLE_RATE)[0].T[margin + before :][: stop - start]
+
+
+class Is09(Feature):
+    """The 384 functionals of the Interspeech 2009 Emotion Challenge, over a whole utterance."""
+
+    width = 384
+    per_clip = True
+
+    def version(self) -> str:
+        return version("opensmile")
+
+    def compute(self, speech: Speech) -> np.ndarray:
+        # A few frames are too few for the functionals, so a very short utterance is mirrored.
+        missing = max(SAMPLE_RATE // 5 - speech.length, 0)
+        with _LOCK:
+            extractor = _is09()
+        return extractor(np.pad(_clipped(speech.samples()), (0, missing), "symmetric"), SAMPLE_RATE)[0].T
+
+
+def _clipped(samples: np.ndarray) -> np.ndarray:
+    """openSMILE converts to 16 bits, where a sample at 1.0 wraps round to -1.0."""
+    return samples.clip(-1, 32767 / 32768)
+
+
+@cache
+def _is09() -> Any:
+    import opensmile
+
+    return opensmile.Smile(opensmile.FeatureSet.IS09, opensmile.FeatureLevel.Functionals)
 
 
 @cache

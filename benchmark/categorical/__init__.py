@@ -1,0 +1,1 @@
+"""The categorical task: which emotions the speaker reports, and which the listeners perceive."""

@@ -1,0 +1,153 @@
+"""For each task, how a condition's corpora become what its runs need. Each corpus is loaded once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from lubench.audio import Speech
+from lubench.categorical import folds
+from lubench.categorical.prepared import LabelledCorpus
+from lubench.categorical.scoring import PARTITION
+from lubench.choice import Choice
+from lubench.description import section, settings_notes
+from lubench.experiment import Experiment
+from lubench.files import digest
+from lubench.fingerprint import fingerprint
+from lubench.grid import Condition
+from lubench.method import CATEGORICAL, DIMENSIONAL, Setup
+from lubench.partitions import Partition
+from lubench.prepared import PreparedCorpus, loudness
+from lubench.progress import Display
+from lubench.protocol import Protocol, Reported
+from lubench.readout import Readout
+from lubench.record import Axes, Section, spelled
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class RunCorpus:
+    """What a run needs of the data, in any process. `about` goes into the run's record.
+
+    `key` hashes what decides the training. With `folded`, `train` is cross-validated and reported whole.
+    """
+
+    name: str
+    condition: Axes
+    key: object
+    train: Partition
+    monitor: Partition | None
+    reported: list[Reported]
+    about: dict[str, Any]
+    folded: folds.Folds | None = None
+
+    def heard(self) -> dict[str, list[Speech]]:
+        """The recordings whose features the run needs, in groups that each have a key."""
+        if self.folded:
+            return {self.folded.key: self.folded.heard}
+        whole = [reported.data for reported in self.reported if not reported.readout.window]
+        parts = filter(None, (self.train, *whole, self.monitor))
+        return {part.audio_key: [recording.speech for recording in part.recordings] for part in parts}
+
+    def __str__(self) -> str:
+        return f"{self.name} ({spelled(self.condition)})" if self.condition else self.name
+
+
+@dataclass(frozen=True)
+class Staged:
+    """A training corpus under one condition. `corpus` takes the seed."""
+
+    sections: list[Section]
+    setup: Setup
+    corpus: Callable[[int], RunCorpus]
+
+
+class Stage(ABC):
+    """Called with a condition and each method's precision, it stages the condition's corpora."""
+
+    def __init__(self, experiment: Experiment, display: Display) -> None:
+        self.experiment, self.display = experiment, display
+        self._loaded: dict[str, Any] = {}
+
+    @abstractmethod
+    def __call__(self, condition: Condition, precisions: dict[str, str]) -> Iterator[Staged]: ...
+
+    def _load(self, read: Callable[..., T], name: str, choice: Choice) -> T:
+        if (key := digest(name, choice.given)) not in self._loaded:
+            self.display.say(f"Loading {name}")
+            self._loaded[key] = read(name, choice.build(), choice.path)
+        loaded: T = self._loaded[key]
+        return loaded
+
+
+class _Dimensional(Stage):
+    def __call__(self, condition: Condition, precisions: dict[str, str]) -> Iterator[Staged]:
+        read = partial(PreparedCorpus.load, report=self.experiment.config.report)
+        protocols = {
+            name: Protocol(self._load(read, name, choice), condition.config)
+            for name, choice in condition.corpora.items()
+        }
+        for name, source in protocols.items():
+            tests = [protocols[each] for each in dict.fromkeys([name, *self.experiment.grid.tests])]
+            reported, prepared = [each for test in tests for each in source.on(test)], source.corpus
+            yield Staged(
+                [section(condition, source, protocols[r.corpus], r, precisions) for r in reported],
+                Setup(prepared.train.targets, source.per_clip, prepared.scale, prepared.floor, device=""),
+                partial(self._corpus, source, condition.axes, reported),
+            )
+
+    @staticmethod
+    def _corpus(source: Protocol, axes: Axes, reported: list[Reported], seed: int) -> RunCorpus:
+        prepared, train, monitor = source.corpus, source.train(seed), source.monitor
+        about = {
+            "adapter": prepared.adapter.name,
+            "settings": prepared.adapter.settings() | {"spread_floor": prepared.floor},
+            "raters": source.config.raters,
+            "delay_frames": source.delay,
+            "training_data": train.key,
+        }
+        return RunCorpus(
+            prepared.name, axes, (train.key, monitor and monitor.key), train, monitor, reported, about
+        )
+
+
+class _Categorical(Stage):
+    def __call__(self, condition: Condition, precisions: dict[str, str]) -> Iterator[Staged]:
+        for name, choice in condition.corpora.items():
+            yield self._staged(self._load(LabelledCorpus.load, name, choice), condition)
+
+    @staticmethod
+    def _staged(source: LabelledCorpus, condition: Condition) -> Staged:
+        (data, notes), name, part, adapter = (
+            source.folds(condition.config),
+            source.name,
+            source.partition,
+            source.adapter,
+        )
+        targets = source.layout.targets()
+        notes = [*source.notes, *notes, *settings_notes(condition, [name])]
+        notes += [f"Modality: {data.modality}."] * ("modality" not in condition.axes)
+        about = {"adapter": adapter.name, "settings": adapter.settings(), "modality": data.modality}
+        corpus = RunCorpus(
+            *(name, condition.axes, (data.key, fingerprint(folds, harness=False)), part, None),
+            [Reported(name, PARTITION, part, Readout(targets=targets))],
+            about | {"training_data": data.key},
+            data,
+        )
+        face = np.nansum(data.face.read(0, 16), axis=1) if data.face else []
+        described = Section(
+            *(name, name, PARTITION, list(source.layout.targets(means=True)), notes, {}),
+            condition=condition.axes,
+            adapter=adapter.name,
+            protocol=digest([each.id for each in source.pool], data.folds, data.modality),
+            signature=[*loudness(part), *map(float, face)],
+            modality=data.modality,
+        )
+        return Staged([described], Setup(targets, per_clip=True, device=""), lambda seed: corpus)
+
+
+STAGES: dict[str, type[Stage]] = {DIMENSIONAL: _Dimensional, CATEGORICAL: _Categorical}

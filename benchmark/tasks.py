@@ -1,0 +1,35 @@
+"""How each task is scored and tested."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from lubench import scoring
+from lubench.categorical import scoring as categorical
+from lubench.method import CATEGORICAL, DIMENSIONAL
+
+
+@dataclass(frozen=True)
+class Task:
+    """`over` is the unit of the tests, unless the user gives one. `selection` is stated under every table."""
+
+    score_groups: Callable[..., list[scoring.Scores]]
+    better: Mapping[str, str | float]
+    over: str
+    selection: str
+
+
+TASKS = {
+    DIMENSIONAL: Task(
+        scoring.score_groups,
+        scoring.BETTER,
+        "seeds",
+        "the model at the end of training. No reported label reaches a method",
+    ),
+    # An SVM does not vary between seeds.
+    CATEGORICAL: Task(
+        categorical.score_groups,
+        {categorical.METRIC: "greater"},
+        "speakers",
+        "within each fold, on its training speakers alone. Held-out speakers enter no pretraining or search",
+    ),
+}

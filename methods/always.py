@@ -1,0 +1,16 @@
+import numpy as np
+
+from lubench.categorical.classifier import Classifier, Utterances
+
+
+class Always(Classifier):
+    """Categorical: every emotion is always present, which is the best F-score without any input."""
+
+    name = "always"
+    anchor = True
+
+    def fit(self, train: Utterances) -> None:
+        self.shape = train.y.shape[1:]
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        return np.ones((len(x), *self.shape))

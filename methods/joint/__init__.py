@@ -1,0 +1,1 @@
+"""The parts that the categorical methods share: the inner search, the MTFL solver and the belief network."""

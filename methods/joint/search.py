@@ -1,0 +1,88 @@
+"""Choosing a linear classifier's settings by cross-validation over the training speakers."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+
+from lubench.categorical.classifier import Classifier, Utterances
+from lubench.categorical.scoring import f_scores
+from lubench.settings import Bounds, Positive
+
+Candidate = dict[str, Any]
+Grid = Annotated[tuple[Positive, ...], Bounds(min_length=1)]
+#: Maps the features to the inputs of one of the versions that compete.
+View = Callable[[np.ndarray], np.ndarray]
+
+
+class LinearSearch(Classifier):
+    """For each emotion, the candidate with the best F-score, pooled over the inner folds, is fitted again.
+
+    Of equal candidates the first wins, which is the most regularised.
+    """
+
+    gammas: Grid = (1e-4, 1e-3, 1e-2, 1e-1, 1.0, 1e1, 1e2, 1e3, 1e4, 1e5)
+    #: Whether the label types share one fit and one choice.
+    joint: ClassVar[bool]
+
+    @abstractmethod
+    def candidates(self) -> list[Candidate]:
+        """In the order in which `path` solves them best."""
+
+    @abstractmethod
+    def path(
+        self, x: np.ndarray, y: np.ndarray, candidates: Sequence[Candidate], final: bool
+    ) -> Iterator[tuple[np.ndarray, dict[str, Any]]]:
+        """Each candidate's weights [width, tasks] for `y` [rows, tasks], and how well they converged."""
+
+    def views(self, train: Utterances) -> list[tuple[Candidate, View]]:
+        """The versions of the input, each with the settings that name it."""
+        return [({}, np.asarray)]
+
+    def budget(self) -> dict[str, int]:
+        return {"candidate": len(self.candidates())} | super().budget()
+
+    def fit(self, train: Utterances) -> None:
+        self.versions, candidates = self.views(train), self.candidates()
+        inputs, types = self._inputs(train.x), range(len(train.label_types))
+        self.shape, self.models = train.y.shape[1:], []
+        for emotion, name in enumerate(train.emotions):
+            for tasks in [list(types)] if self.joint else [[task] for task in types]:
+                y = train.y[:, tasks, emotion]
+                scores = np.array([self._scores(x, y, train.folds, candidates) for x in inputs])
+                best, view = np.unravel_index(scores.T.argmax(), scores.T.shape)
+                ((weights, convergence),) = self.path(inputs[view], y, [candidates[best]], final=True)
+                self.models.append((tasks, emotion, view, weights))
+                train.note(
+                    emotion=name,
+                    label_types=" + ".join(train.label_types[task] for task in tasks),
+                    **self.versions[view][0] | candidates[best],
+                    inner_f1=float(scores[view, best]),
+                    **convergence,
+                )
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        inputs, decisions = self._inputs(x), np.zeros((len(x), *self.shape))
+        for tasks, emotion, view, weights in self.models:
+            decisions[:, tasks, emotion] = inputs[view] @ weights
+        return decisions
+
+    def _inputs(self, x: np.ndarray) -> list[np.ndarray]:
+        """The intercept is a constant feature, as in liblinear."""
+        return [np.hstack([view(x), np.ones((len(x), 1))]) for _, view in self.versions]
+
+    def _scores(
+        self, x: np.ndarray, y: np.ndarray, folds: np.ndarray, candidates: list[Candidate]
+    ) -> np.ndarray:
+        present = np.empty((len(x), len(candidates), y.shape[1]), bool)
+        for fold in np.unique(folds):
+            held = folds == fold
+            weights = np.hstack([each for each, _ in self.path(x[~held], y[~held], candidates, final=False)])
+            present[held] = (x[held] @ weights > 0).reshape(-1, *present.shape[1:])
+        return np.nan_to_num(f_scores(y[:, None], present)).mean(axis=1)
+
+
+def costs(y: np.ndarray) -> np.ndarray:
+    """For each label in boolean [rows, tasks], the reciprocal of its class's share."""
+    return 1 / np.where(y, y.mean(0), 1 - y.mean(0))
