@@ -9,7 +9,7 @@ import numpy as np
 
 from lubench.cache import CachedArray, write_by_content
 from lubench.errors import UserError
-from lubench.files import digest, file_key
+from lubench.files import digest, file_key, refuse_hollow
 from lubench.fingerprint import fingerprint
 
 SAMPLE_RATE = 16_000
@@ -43,9 +43,6 @@ class Speech:
     def from_file(cls, path: str | Path) -> "Speech":
         """Read any file that soundfile reads. A file with the same bytes is decoded only once."""
         try:
-            with Path(path).open("rb") as file:
-                if file.read(23) == b"version https://git-lfs":
-                    raise UserError("this is a Git LFS pointer, not audio. Run `git lfs pull` in the clone")
             note = CachedArray(f"files/{digest(file_key(Path(path)), _DECODER)}", SPEECH_DTYPE, (1,))
             if note.is_ready() and (speech := cls(*np.fromfile(note.path, note.dtype).item())).is_ready():
                 return speech
@@ -53,6 +50,7 @@ class Speech:
         except (FileNotFoundError, IsADirectoryError) as error:
             raise UserError(f"{path}: no such audio file") from error
         except UserError as error:
+            refuse_hollow(Path(path))
             raise UserError(f"{path}: {error}") from error
         note.write((speech.key, speech.length))
         return speech

@@ -18,7 +18,7 @@ def read_whole(path: Path) -> Speech:
     """Like `Speech.from_file`, for a file that must be complete."""
     header, speech = probe(path), Speech.from_file(path)
     seconds = speech.length / SAMPLE_RATE
-    if seconds < 0.98 * header.duration - 0.1 and _states_length(path, header):
+    if seconds < header.duration - 0.1 and _states_length(path, header):
         raise UserError(f"{path}: is truncated, to {seconds:.2f} of its {header.duration:.2f} s. {_AGAIN}.")
     return speech
 
@@ -43,8 +43,6 @@ def probe(path: Path) -> Any:
     """soundfile's account of a file's header, which must not promise more than the file holds."""
     import soundfile
 
-    if path.is_file() and not path.stat().st_size:
-        raise UserError(f"{path}: the audio file is empty. {_AGAIN}.")
     try:
         with path.open("rb") as stream:
             header = soundfile.info(stream)
@@ -56,6 +54,8 @@ def probe(path: Path) -> Any:
         # Writers differ by a few bytes of padding.
         if promised > there + 64 and not any(promised in sizes for sizes in _UNKNOWN_SIZES):
             raise UserError(f"{path}: is truncated, to {there:,} of its {promised:,} bytes. {_AGAIN}.")
+    if header.format == "NIST" and header.frames < (stated := _sphere_samples(path)):
+        raise UserError(f"{path}: is truncated, to {header.frames:,} of its {stated:,} samples. {_AGAIN}.")
     if header.format == "OGG" and not _ogg_ends(path):
         raise UserError(f"{path}: is truncated: its stream has no end. {_AGAIN}.")
     return header
@@ -65,6 +65,11 @@ def _states_length(path: Path, header: Any) -> bool:
     """Without one of these tags, an MP3 file's length is only an estimate."""
     with path.open("rb") as file:
         return header.format != "MP3" or bool(re.search(rb"(Xing|Info)\0\0\0", file.read(2**20)))
+
+
+def _sphere_samples(path: Path) -> int:
+    with path.open("rb") as file:
+        return int(match[1]) if (match := re.search(rb"sample_count -i (\d+)", file.read(1024))) else 0
 
 
 def _ogg_ends(path: Path) -> bool:

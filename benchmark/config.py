@@ -16,13 +16,9 @@ from lubench.settings import Bounds, Count
 from lubench.spelling import respell, respelled
 
 
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
 def _as_entries(value: Any) -> Any:
     """Allow a list of names, and a name without settings, in place of a mapping to settings."""
-    value = _as_list(value)
+    value = [value] if isinstance(value, str) else value
     if isinstance(value, list):
         value = {
             k: v for item in value for k, v in (item if isinstance(item, dict) else {str(item): {}}).items()
@@ -61,10 +57,12 @@ class Config:
     grid: dict[str, _Values] = field(default_factory=dict)
     seeds: Annotated[int, Bounds(ge=1, le=1000)] = 3
     first_seed: Annotated[int, Bounds(ge=0, le=10**9)] = 0
-    report: Annotated[list[Literal["dev", "test"]], BeforeValidator(_as_list)] = field(default_factory=list)
+    report: list[Literal["dev", "test"]] = field(default_factory=list)
     median_filter: Annotated[float, Bounds(ge=0, le=60)] = 2.0
     label_delay: Annotated[float, Bounds(ge=0, le=60)] | Literal["auto"] = 0.0
-    raters: Annotated[Count | None, BeforeValidator(lambda v: None if v == "all" else v)] = None
+    raters: Annotated[
+        Count | None, BeforeValidator(lambda v: None if respell(v, ["all"]) == "all" else v)
+    ] = None
     thin_reported: bool = False
     modality: Literal["audio", "face", "combined"] = "audio"
     folds: Annotated[int, Bounds(ge=3)] | Literal["auto"] = "auto"
@@ -72,7 +70,7 @@ class Config:
     figures: bool = True
     threads: Count | None = None
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    plugins: Annotated[list[str], BeforeValidator(_as_list)] = field(default_factory=list)
+    plugins: list[str] = field(default_factory=list)
     slurm: Slurm = field(default_factory=Slurm)
 
 
@@ -130,7 +128,7 @@ def checked(
             raise UserError(f"{place}: {unknown(kind, name, types)}")
         if isinstance(value, bool) and "bool" not in repr(types[name]) and types[name] is not Any:
             raise UserError(f"{place}: {name} cannot be true or false")
-        value = _choices_respelled(value, types[name])
+        value = _choices_respelled([value] if _lacks_brackets(value, types[name]) else value, types[name])
         try:
             converted[name] = TypeAdapter(tuple[types[name]], config=rules).validate_python((value,))[0]  # type: ignore[valid-type]
         except ValidationError as error:
@@ -144,6 +142,14 @@ def checked(
             key = ".".join(map(str, (name, *first["loc"][1:])))
             raise UserError(f"{place}: {key} is {first['input']!r}. {first['msg']}.") from error
     return converted
+
+
+def _lacks_brackets(value: Any, kind: Any) -> bool:
+    """Whether `value` is a single one, for a list of any length."""
+    if get_origin(kind) is Annotated:
+        return _lacks_brackets(value, get_args(kind)[0])
+    any_length = get_origin(kind) is list or (get_origin(kind) is tuple and ... in get_args(kind))
+    return any_length and isinstance(value, str | int | float)
 
 
 def _choices_respelled(value: Any, kind: Any) -> Any:
@@ -163,7 +169,7 @@ def _choices_respelled(value: Any, kind: Any) -> Any:
 
 
 class _Loader(yaml.SafeLoader):
-    """Keeps as text what YAML 1.1 would turn into something else: any key, `007`, `1:30` and dates."""
+    """Keeps as text what YAML 1.1 would convert: any key or path, `007`, `1:30` and dates."""
 
     def construct_yaml_int(self, node: yaml.ScalarNode) -> Any:
         plain = re.fullmatch("[-+]?(0|[1-9][0-9_]*)", node.value)
@@ -174,7 +180,7 @@ class _Loader(yaml.SafeLoader):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
-        for key, _ in node.value:
+        for key, value in node.value:
             if (name := str(key.value)) in seen:
                 raise yaml.MarkedYAMLError(
                     problem=f"the key {name!r} is given twice", problem_mark=key.start_mark
@@ -182,6 +188,9 @@ class _Loader(yaml.SafeLoader):
             seen.add(name)
             if isinstance(key, yaml.ScalarNode) and not key.tag.endswith(":merge"):
                 key.tag, key.value = "tag:yaml.org,2002:str", name.strip()
+            if name.strip().lower() in ("path", "exclude"):
+                for each in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    each.tag = re.sub(":(int|float|bool)$", ":str", each.tag)
         return super().construct_mapping(node, deep)
 
 

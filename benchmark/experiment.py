@@ -144,7 +144,7 @@ def choose_corpus(
     """One corpus, without a config."""
     registry, _ = load_registry(plugins)
     adapter = registry.adapter(respell(name, registry.corpora), "lubench inspect")
-    choice = Choice(adapter, {}, None if path is None else Path(path).expanduser())
+    choice = Choice(adapter, {}, None if path is None else _given(path))
     _check_path(choice, name, f"the corpus {name} needs a path")
     choice.update({key.removeprefix(f"{name}."): value for key, value in settings.items()}, "--set")
     choice.validate(name)
@@ -182,11 +182,17 @@ def _beside(file: Path, name: object) -> Path:
     return file.parent / Locator(file.parent)(str(Path(str(name).strip()).expanduser()))
 
 
+def _given(name: str | Path) -> Path:
+    """A path on the command line."""
+    return path if (path := Path(name).expanduser()).exists() else Locator(Path())(str(path))
+
+
 def _check_path(choice: Choice, label: str, missing: str) -> None:
     if choice.cls.needs_path and choice.path is None:
         raise UserError(missing)
     if choice.cls.needs_path and choice.path is not None and not choice.path.exists():
-        raise UserError(f"{choice.path}: no such file or folder, for the corpus {label}")
+        hint = "" if str(choice.path).isprintable() else ". In YAML, a path with \\ takes no double quotes"
+        raise UserError(f"{choice.path}: no such file or folder, for the corpus {label}{hint}")
 
 
 def _offer(config: Config, settings: Mapping[str, Any], methods: Sequence[Choice], place: str) -> Config:
@@ -253,7 +259,7 @@ def _corpora(
         adapter: type[Adapter] = registry.adapter(name, place)
         in_config = settings.pop("path", None)
         path = None if in_config is None else _beside(file, in_config)
-        path = Path(on_line).expanduser() if on_line else path
+        path = _given(on_line) if on_line else path
         corpora[label] = Choice(adapter, {}, path)
         missing = f"{place}: the corpus {label} needs a path. Give it with --data {label}=PATH."
         _check_path(corpora[label], label, missing)

@@ -62,6 +62,16 @@ def read_text(path: Path) -> str:
         raise UserError(f"{path}: {error.strerror}") from error
 
 
+def refuse_hollow(path: Path) -> None:
+    """Name the cause if a file that makes no sense is empty, or stands in for another."""
+    with path.open("rb") as file:
+        start = file.read(23)
+    if not start:
+        raise UserError(f"{path}: the file is empty")
+    if start == b"version https://git-lfs":
+        raise UserError(f"{path}: this is a Git LFS pointer. Run `git lfs pull` in the clone")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that becomes `path` if the block ends well. Even after a power cut, `path` is old or whole."""

@@ -111,6 +111,9 @@ def read_corpus(name: str, adapter: Adapter, path: Path | None) -> Corpus:
         raise UserError(f"{place}: cannot be read as {adapter.name}: {explain(error)} ({source})") from error
     if not isinstance(corpus, Corpus):
         raise UserError(f"{type(adapter).__name__}.load must return a Corpus, not {type(corpus).__name__}")
+    if not corpus.recordings:
+        reasons = "".join(f" Left out: {why} ({n:,})." for why, n in corpus.left_out.items())
+        raise Problems([f"{place}: has no recording with ratings.{reasons}"], corpus)
     return corpus
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from lubench.errors import UserError
+from lubench.files import refuse_hollow
 
 _SEPARATORS = ",;\t|"
 _FORMULA = tuple("=+-@\t\r")
@@ -86,6 +87,10 @@ class Sheet:
             cause = f"has a decimal comma, but line {self.lines[point.argmax()]} has a decimal point"
             self.refuse(marks == _COMMA, column, cause)
         return values
+
+    def parsed(self, column: str) -> np.ndarray:
+        """Like `numbers`, unchecked: what is no number is infinite."""
+        return self._values[column]
 
     def refuse_empty(self, column: str) -> None:
         """Raise a `UserError` for the first empty cell of a column."""
@@ -228,13 +233,22 @@ def _stripped(column: pd.Series) -> pd.Series:
 
 
 def _find_header(path: Path, file: TextIO, required: Sequence[str]) -> tuple[int, str, list[str]]:
+    """Of the lines that name the `required` columns, the first with the most names, since a title may too."""
+    found = []
     for number in range(1, _HEADER_LINES + 1):
         line = file.readline()[: csv.field_size_limit()]
         for separator in _SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
             names = [cell.strip().lower() for cell in cells]
             if len(names) > 1 and set(required) <= set(names):
-                return number, separator, names
+                found.append((number, separator, names))
+    if found:
+        header = max(found, key=lambda each: sum(name.isidentifier() for name in each[2]))
+        file.seek(0)
+        for _ in range(header[0]):
+            file.readline()
+        return header
+    refuse_hollow(path)
     raise UserError(
         f"{path}: needs a header with a column called exactly {', '.join(map(repr, required))}, within the "
         f"first {_HEADER_LINES} lines, and separated from the others by a comma, semicolon, tab or bar"

@@ -1,7 +1,7 @@
 """IEMOCAP's summary files and marker files."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 
 from lubench.data import Markers
 from lubench.errors import UserError
+from lubench.files import refuse_hollow
 from lubench.findings import Findings
 
 WORDS = (
@@ -42,8 +43,11 @@ class Utterance:
     values: dict[str, dict[str, float]] = field(default_factory=dict)
 
 
-def read_summary(file: Path, findings: Findings) -> Iterator[Utterance]:
+def read_summary(
+    file: Path, findings: Findings, skip: Callable[[str], bool] = lambda _: False
+) -> Iterator[Utterance]:
     """The utterances in order. A value that is blank or outside 1 to 5 is absent, and counted."""
+    refuse_hollow(file)
     utterance = None
     # Only the remarks hold anything but ASCII, and they are not read.
     for line, text in enumerate(file.read_text("utf-8-sig", errors="replace").splitlines(), 1):
@@ -52,6 +56,8 @@ def read_summary(file: Path, findings: Findings) -> Iterator[Utterance]:
             yield from filter(None, [utterance])
             utterance = Utterance(head[1], int(head[2]), head[3], head[4])
         elif (rating := _RATING.match(text)) and utterance:
+            if skip(utterance.id):
+                continue
             kind, rater, content = rating.groups()
             parts = [part.strip().lower() for part in content.split(";") if part.strip()]
             with findings.catching():
@@ -95,6 +101,7 @@ def _values(parts: list[str], place: str, name: str, findings: Findings) -> dict
 
 def read_markers(file: Path) -> Markers:
     """The markers under their upper-case names, with NaN where one was not seen."""
+    refuse_hollow(file)
     lines = [line for line in file.read_text("utf-8-sig", errors="replace").splitlines() if line.strip()]
     names = tuple(name.upper() for name in lines[0].split()[2:]) if len(lines) > 2 else ()
     try:

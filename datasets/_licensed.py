@@ -1,5 +1,6 @@
 """What the adapters of published corpora share."""
 
+from abc import abstractmethod
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Literal
@@ -8,10 +9,12 @@ import numpy as np
 
 from lubench.adapter import Adapter
 from lubench.audio import FRAME_RATE, SAMPLE_RATE, Speech
-from lubench.datasets._tree import is_excluded
+from lubench.data import Corpus
+from lubench.datasets._tree import Exclusions
 from lubench.errors import UserError
 from lubench.findings import Findings
 from lubench.settings import Bounds
+from lubench.spelling import folded
 
 Targets = Annotated[list[Literal["arousal", "valence", "dominance"]], Bounds(min_length=1)]
 #: Ratings may run this many seconds past their audio.
@@ -24,20 +27,32 @@ class Release(Adapter):
     #: Recordings or files to leave out, by name, so that a faulty one need not be deleted.
     exclude: tuple[str, ...] = ()
 
+    @abstractmethod
+    def read(self, path: Path, excluded: Exclusions) -> Corpus:
+        """The corpus, without what is `excluded`."""
 
-def audio_of(stem: str, audio: Mapping[str, Path], folder: Path, ratings: Path) -> Path:
-    """The audio file that `ratings` rates."""
-    if stem not in audio:
-        raise UserError(f"{folder}: no audio file {stem}.*, which {ratings} rates")
-    return audio[stem]
+    def load(self, path: Path) -> Corpus:
+        corpus = self.read(path, excluded := Exclusions(self.exclude))
+        if excluded.unused:
+            raise UserError(
+                f"{path}: `exclude` names {', '.join(sorted(excluded.unused))}, which is not there"
+            )
+        return corpus
+
+
+def audio_of(stem: str, audio: Mapping[str, Path], folder: Path) -> Path:
+    """The audio file for some ratings."""
+    if folded(stem) not in audio:
+        raise UserError(f"{folder}: no audio file {stem}.*, though it has ratings")
+    return audio[folded(stem)]
 
 
 def count_unrated(
-    audio: Mapping[str, Path], rated: Collection[str], exclude: Collection[str], findings: Findings
+    audio: Mapping[str, Path], rated: Collection[str], excluded: Exclusions, findings: Findings
 ) -> None:
     """Count the audio files whose stems are neither `rated` nor excluded."""
     for stem in sorted(audio.keys() - set(rated)):
-        if not is_excluded(stem, exclude):
+        if not excluded(stem):
             findings.leave_out("audio files without ratings", audio[stem].name)
 
 

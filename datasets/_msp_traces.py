@@ -10,23 +10,22 @@ import scipy
 
 from lubench.audio import FRAME_RATE
 from lubench.errors import UserError
+from lubench.files import refuse_hollow
 from lubench.findings import Findings
 from lubench.parallel import BATCH_RATINGS
 
 _HEADER_END = re.compile(rb"^[\"' ]*%{3,}[^\r\n]*(\r\n?|\n|$)", re.MULTILINE)
 _HALF_WINDOW = 0.25
 #: After a rater's last rating, it is repeated for at most this many seconds.
-_HOLD = 10.0
+HOLD = 10.0
 
 
 def read_trace(file: Path, findings: Findings) -> tuple[np.ndarray, np.ndarray]:
     """Rising times in seconds, and ratings from -100 to 100."""
     content = file.read_bytes()
     if not (end := _HEADER_END.search(content, 0, 2**14)):
-        cause = "is a Git LFS pointer" if content.startswith(b"version https://git-lfs") else "has no header"
-        raise UserError(
-            f"{file}: {cause}. A rating file has a line of %%%%%%, and then rows of seconds,rating."
-        )
+        refuse_hollow(file)
+        raise UserError(f"{file}: has no header. It needs a line of %%%%%%, and then rows of seconds,rating.")
     body, start = content[end.end() :], content.count(b"\n", 0, end.end()) + 1
     if not body.strip(b", \t\r\n"):
         findings.leave_out("rating files without a rating", file.name)
@@ -48,9 +47,28 @@ def read_trace(file: Path, findings: Findings) -> tuple[np.ndarray, np.ndarray]:
             raise UserError(f"{file}, line {start + row}: '{time},{rating}' {cause}")
         findings.leave_out("empty ratings", file.name, bool(time))
     findings.leave_out("fields after the rating", file.name, cells[2].notna().sum())
-    times, values = np.delete(times, odd), np.delete(values, odd)
-    order = np.argsort(times, kind="stable")
-    return times[order], values[order]
+    rows = np.delete(np.arange(len(times)), odd)
+    return _one_pass(file, times[rows], values[rows], start + rows, findings)
+
+
+def _one_pass(
+    file: Path, times: np.ndarray, values: np.ndarray, lines: np.ndarray, findings: Findings
+) -> tuple[np.ndarray, np.ndarray]:
+    """One rating for each time. A second pass over the audio would blend with the first, and is refused."""
+    if (np.diff(times) > 0).all():
+        return times, values
+    new = ~pd.DataFrame({"time": times, "value": values}).duplicated().to_numpy()
+    findings.leave_out("repeated rows", file.name, len(new) - new.sum())
+    times, values, lines = times[new], values[new], lines[new]
+    if (back := times < np.maximum.accumulate(times) - _HALF_WINDOW).any():
+        at = back.argmax()
+        raise UserError(
+            f"{file}, line {lines[at]}: goes back to {times[at]:g} s, and conflicts with earlier rows"
+        )
+    # A joystick can move twice within one tick of the clock.
+    _, last = np.unique(times[::-1], return_index=True)
+    findings.leave_out("ratings replaced within one tick of the clock", file.name, len(times) - len(last))
+    return times[::-1][last], values[::-1][last]
 
 
 def median_frames(times: np.ndarray, values: np.ndarray, frames: int) -> np.ndarray:
@@ -68,7 +86,7 @@ def median_frames(times: np.ndarray, values: np.ndarray, frames: int) -> np.ndar
         windows.sort(axis=1)
         medians[at] = (windows[rows, (size - 1) // 2] + windows[rows, size // 2]) / 2
     latest = np.maximum.accumulate(np.where(sizes > 0, np.arange(frames), 0))
-    return np.where(grid <= times[-1] + _HOLD, medians[latest], np.nan)
+    return np.where(grid <= times[-1] + HOLD, medians[latest], np.nan)
 
 
 def low_pass(trace: np.ndarray) -> np.ndarray:

@@ -23,7 +23,8 @@ def cached(adapter: Adapter, files: Sequence[Path], about: object, read: Callabl
     def stamps() -> list[tuple[int, int]]:
         return [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, files)]
 
-    files = list(dict.fromkeys(files))
+    if not all(map(Path.is_file, files := list(dict.fromkeys(files)))):
+        return read()
     before, content = stamps(), list(in_threads(file_key, files))
     name = f"tables/{digest(content, about, adapter.settings(), fingerprint(type(adapter)))}"
     if (corpus := restore(name)) and all(recording.speech.is_ready() for recording in corpus.recordings):

@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import groupby
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from lubench.errors import UserError
 from lubench.findings import Findings
@@ -27,7 +27,9 @@ class Tree:
         """The folder whose path ends in one of `names`. Of a doubled folder, the inner one."""
         endings = [_words(Path(name)) for name in names]
         found = [f for f, words in self._folders.items() if any(words[-len(end) :] == end for end in endings)]
-        found = [folder for folder in found if not any(other.parent == folder for other in found)]
+        found = [f for f in found if not any(other.parent == f for other in found)]
+        # The root's own name may be a chance.
+        found = [folder for folder in found if folder != self.root] or found
         if len(found) > 1:
             raise UserError(
                 f"{self.root}: several copies of {names[0]}: {found[0]} and {found[1]}. Give one."
@@ -52,8 +54,10 @@ class Tree:
         found: dict[Path, list[str]] = {}
         level, seen = [self.root], {self.root.resolve()}
         for _ in range(_DEPTH):
-            found |= {folder: _words(folder.relative_to(self.root)) for folder in level}
-            inner = {each.resolve(): each for folder in level for each in reversed(list(_subfolders(folder)))}
+            found |= {
+                folder: _words(self.root.resolve().name / folder.relative_to(self.root)) for folder in level
+            }
+            inner = {each.resolve(): each for folder in level for each in reversed(list(subfolders(folder)))}
             level = sorted(folder for real, folder in inner.items() if real not in seen)
             seen |= set(inner)
             if len(seen) > _MOST_FOLDERS:
@@ -61,8 +65,21 @@ class Tree:
         return found
 
 
+class Exclusions:
+    """Names that the user leaves out. Each is a file's name or path, or a whole leading part of its name."""
+
+    def __init__(self, names: Collection[str] = ()) -> None:
+        self._stems = {name: folded(PureWindowsPath(name.strip()).stem) for name in names}
+        self.unused = set(names)
+
+    def __call__(self, stem: str) -> bool:
+        matches = {name for name, own in self._stems.items() if f"{folded(stem)}_".startswith(f"{own}_")}
+        self.unused.difference_update(matches)
+        return bool(matches)
+
+
 def files(
-    folder: Path | None, suffix: str, findings: Findings, exclude: Collection[str] = ()
+    folder: Path | None, suffix: str, findings: Findings, exclude: Exclusions | None = None
 ) -> dict[str, Path]:
     """A folder's files of one kind, by their folded stems. Others, and those to `exclude`, are counted."""
     found: dict[str, Path] = {}
@@ -70,7 +87,7 @@ def files(
         stem = folded(file.stem)
         if file.suffix.lower() != suffix:
             findings.leave_out(f"files that are not {suffix}", file.name)
-        elif is_excluded(stem, exclude):
+        elif exclude and exclude(stem):
             findings.leave_out("excluded files", file.name)
         elif found.setdefault(stem, file) != file:
             findings.problems.append(f"{file}: differs from {found[stem].name} only in spelling. Keep one.")
@@ -84,17 +101,12 @@ def audio_files(folder: Path | None) -> dict[str, Path]:
     return {folded(file.stem): file for file in ranked}
 
 
-def is_excluded(stem: str, exclude: Collection[str]) -> bool:
-    """Whether `exclude` names the file, or a whole leading part of its name."""
-    return any(f"{stem}_".startswith(f"{folded(name)}_") for name in exclude)
-
-
 def _listing(folder: Path | None) -> list[Path]:
     entries = os.scandir(folder) if folder else ()
     return sorted(Path(entry) for entry in entries if _visible(entry.name) and not entry.is_dir())
 
 
-def _subfolders(folder: Path) -> Iterator[Path]:
+def subfolders(folder: Path) -> Iterator[Path]:
     if os.access(folder, os.R_OK | os.X_OK):
         yield from sorted(Path(e) for e in os.scandir(folder) if _visible(e.name) and e.is_dir())
 

@@ -8,9 +8,9 @@ from lubench.audio import SAMPLE_RATE, Speech
 from lubench.audio_files import read_whole
 from lubench.data import Corpus, Ratings, Recording
 from lubench.datasets._licensed import Release, audio_of, check_span, count_unrated, incomplete
-from lubench.datasets._tree import Tree, audio_files, files
+from lubench.datasets._tree import Exclusions, Tree, audio_files, files
 from lubench.errors import UserError
-from lubench.files import read_text
+from lubench.files import read_text, refuse_hollow
 from lubench.findings import Findings
 from lubench.traces import to_frames
 
@@ -30,14 +30,14 @@ class Deam(Release):
         "PLoS ONE 12(3), 2017"
     )
 
-    def load(self, path: Path) -> Corpus:
+    def read(self, path: Path, excluded: Exclusions) -> Corpus:
         tree, findings = Tree(path, "DEAM"), Findings()
-        sheets = {t: files(tree.need(f"{RATINGS}/{t}"), ".csv", findings, self.exclude) for t in TARGETS}
+        sheets = {t: files(tree.need(f"{RATINGS}/{t}"), ".csv", findings, excluded) for t in TARGETS}
         audio_folder = None
         with findings.catching():
             audio_folder = tree.need("MEMD_audio")
         audio, stems = audio_files(audio_folder), sorted(set().union(*sheets.values()))
-        count_unrated(audio, stems, self.exclude, findings)
+        count_unrated(audio, stems, excluded, findings)
 
         def read(stem: str, own: Findings) -> Recording | None:
             given = {target: sheets[target][stem] for target in TARGETS if stem in sheets[target]}
@@ -46,12 +46,16 @@ class Deam(Release):
                 own.leave_out("files that are not named for a song", first.name)
                 return None
             own.leave_out("targets without a file", first.name, len(TARGETS) - len(given))
-            tables = {target: read_traces(file, own) for target, file in given.items()}
+            tables = {}
+            for target, file in given.items():
+                with own.catching():
+                    tables[target] = read_traces(file, own)
             if audio_folder:
-                speech = read_whole(audio_of(stem, audio, audio_folder, first))
+                speech = read_whole(audio_of(stem, audio, audio_folder))
             else:
                 # The corpus is refused, but `inspect` can still describe its ratings.
-                speech = Speech(stem, round(SAMPLE_RATE * max(times[-1] for times, *_ in tables.values())))
+                last = max((times[-1] for times, *_ in tables.values()), default=0)
+                speech = Speech(stem, round(SAMPLE_RATE * last))
             ratings = {}
             for target, (times, values, raters) in tables.items():
                 check_span(given[target], times, speech, own)
@@ -83,6 +87,7 @@ def read_traces(file: Path, findings: Findings) -> tuple[np.ndarray, np.ndarray,
     stamps = [re.fullmatch("sample_([0-9]{1,8})ms", name) for name in header[named:]]
     times = np.array([int(stamp[1]) / 1000 for stamp in stamps if stamp])
     if not (rows and stamps and all(stamps) and (np.diff(times) > 0).all()):
+        refuse_hollow(file)
         raise UserError(f"{file}: needs rising columns such as sample_15000ms, and a row for each rater")
     traces: dict[str, np.ndarray] = {}
     for line, cells in rows:

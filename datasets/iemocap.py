@@ -7,7 +7,7 @@ from lubench.audio_files import read_whole
 from lubench.data import Categories, Corpus, Ratings, Recording, Scheme
 from lubench.datasets._iemocap_files import Utterance, read_markers, read_summary
 from lubench.datasets._licensed import Release, Targets, audio_of, count_unrated, incomplete
-from lubench.datasets._tree import Tree, audio_files, files, is_excluded
+from lubench.datasets._tree import Exclusions, Tree, audio_files, files, subfolders
 from lubench.findings import Findings
 from lubench.spelling import folded
 
@@ -39,38 +39,36 @@ class Iemocap(Release):
 
     targets: Targets = ["arousal", "valence"]  # noqa: RUF012
 
-    def load(self, path: Path) -> Corpus:
+    def read(self, path: Path, excluded: Exclusions) -> Corpus:
         tree, findings, summaries = Tree(path, "IEMOCAP"), Findings(), []
         for session in PARTITIONS:
             if folder := tree.find(f"Session{session}/dialog/EmoEvaluation"):
-                summaries += [
-                    (session, file) for file in files(folder, ".txt", findings, self.exclude).values()
-                ]
+                summaries += [(session, file) for file in files(folder, ".txt", findings, excluded).values()]
         if not summaries:
             tree.refuse("Session1/dialog/EmoEvaluation with summary files")
-        sentences = {session: tree.need(f"Session{session}/sentences/wav") for session, _ in summaries}
-        captures = {session: tree.find(f"Session{session}/sentences/MOCAP_rotated") for session in sentences}
+        sentences, captures = (_dialogs(tree, name) for name in ("wav", "MOCAP_rotated"))
+        homes = {session: tree.need(f"Session{session}/sentences/wav") for session, _ in summaries}
+        for key in sorted(sentences.keys() - {(session, folded(file.stem)) for session, file in summaries}):
+            count_unrated(_sounds(sentences[key]), (), excluded, findings)
 
         def read(summary: tuple[int, Path], own: Findings) -> list[Recording]:
             session, file = summary
-            wav, capture = sentences[session] / file.stem, (captures[session] or file) / file.stem
-            audio = audio_files(wav if wav.is_dir() else None)
-            markers = files(capture if capture.is_dir() else None, ".txt", Findings())
+            wav, capture = (each.get((session, folded(file.stem))) for each in (sentences, captures))
+            audio, markers = _sounds(wav), files(capture, ".txt", Findings())
             recordings, seen = [], dict[str, Utterance]()
-            for utterance in read_summary(file, own):
+            for utterance in read_summary(file, own, excluded):
                 key = folded(utterance.id)
-                if not key or is_excluded(key, self.exclude):
+                if not key or excluded(key):
                     own.leave_out("excluded utterances", utterance.id, bool(key))
                 elif seen.setdefault(key, utterance) is utterance:
                     with own.catching():
-                        sound = audio_of(key, audio, wav, file)
+                        sound = audio_of(utterance.id, audio, wav or homes[session] / file.stem)
                         recordings.append(self._recording(utterance, sound, markers.get(key), own))
                 elif seen[key] == utterance:
                     own.leave_out("repeated utterances", utterance.id)
                 else:
                     own.problems.append(f"{file}: {utterance.id} has two blocks, with conflicting ratings")
-            # The release has pitch files beside some of its audio.
-            count_unrated({k: f for k, f in audio.items() if f.suffix != ".pk"}, seen, self.exclude, own)
+            count_unrated(audio, seen, excluded, own)
             return recordings
 
         recordings = [each for dialog in findings.each(read, summaries) for each in dialog or []]
@@ -103,6 +101,17 @@ class Iemocap(Release):
             markers=partial(read_markers, markers) if markers else None,
             marker_file=markers,
         )
+
+
+def _dialogs(tree: Tree, name: str) -> dict[tuple[int, str], Path]:
+    """The folders under `sentences/<name>`, by session and folded name."""
+    homes = {session: tree.find(f"Session{session}/sentences/{name}") for session in PARTITIONS}
+    return {(n, folded(each.name)): each for n, home in homes.items() if home for each in subfolders(home)}
+
+
+def _sounds(folder: Path | None) -> dict[str, Path]:
+    """The release has pitch files beside some of its audio."""
+    return {stem: file for stem, file in audio_files(folder).items() if file.suffix != ".pk"}
 
 
 def _expected(recordings: list[Recording]) -> dict[str, tuple[int, str]]:

@@ -7,12 +7,13 @@ from typing import Literal
 
 import numpy as np
 
+from lubench.audio import Speech
 from lubench.audio_files import probe, read_part
 from lubench.data import Corpus, Ratings, Recording
-from lubench.datasets._licensed import Release, Targets, audio_of, check_span
-from lubench.datasets._msp_traces import low_pass, median_frames, normalised, read_trace
+from lubench.datasets._licensed import Release, Targets, audio_of, check_span, count_unrated
+from lubench.datasets._msp_traces import HOLD, low_pass, median_frames, normalised, read_trace
 from lubench.datasets._stored import cached
-from lubench.datasets._tree import Tree, audio_files, files
+from lubench.datasets._tree import Exclusions, Tree, audio_files, files
 from lubench.errors import UserError
 from lubench.files import read_text
 from lubench.findings import Findings
@@ -25,6 +26,8 @@ RELEASES = {"1.0": 74, "1.1": 244, "2.0": 310}
 NOISY = (1, 7, 9)
 # A joystick's log ends a little after the audio, and a part's end is rounded.
 _OVERRUN = 2.0
+# An audio file that is this many seconds longer than its conversation may start elsewhere.
+_SURPLUS = 5.0
 #: By target, each rater's file.
 RatingFiles = dict[str, dict[int, Path]]
 
@@ -38,6 +41,8 @@ class Part:
     audio: Path
     start: float
     stop: float
+    #: The seconds that the whole conversation lasts.
+    whole: float
     ratings: RatingFiles
 
 
@@ -53,9 +58,9 @@ class MspConversation(Release):
     targets: Targets = ["arousal", "valence"]  # noqa: RUF012
     normalise: Literal["none", "centre", "standardise"] = "centre"
 
-    def load(self, path: Path) -> Corpus:
+    def read(self, path: Path, excluded: Exclusions) -> Corpus:
         findings = Findings()
-        parts, conversations = self._parts(Tree(path, "MSP-Conversation"), findings)
+        parts, listed = self._parts(Tree(path, "MSP-Conversation"), excluded, findings)
         how = {
             "none": "divided by 100",
             "centre": "divided by 100, less their own mean",
@@ -66,30 +71,41 @@ class MspConversation(Release):
             "Traces pass a 500 ms median, for raters 001, 007 and 009 a 0.25 Hz low-pass filter, and are "
             f"{how[self.normalise]}, by rater and part.",
         ]
-        known = ", ".join(f"{count} in {version}" for version, count in RELEASES.items())
-        if conversations not in RELEASES.values() or findings.left_out["parts without ratings"]:
-            findings.notes.append(
-                f"Incomplete copy: {len(parts):,} rated parts of {conversations} conversations."
-            )
-        expected = {"conversations": (conversations, known), "rated parts": (len(parts), "695 in 1.1")}
         scale = None if self.normalise == "standardise" else (-1.0, 1.0)
 
         def read() -> Corpus:
-            return findings.corpus(findings.each(self._recording, parts), False, scale, expected)
+            recordings = list(filter(None, findings.each(self._recording, parts)))
+            found = len({each.speaker.lower() for each in recordings})
+            whole = sum(len(each.ratings) == len(set(self.targets)) for each in recordings)
+            rated = sum(partition.lower() != "test2" for partition in listed)
+            gaps = len(parts) - whole + findings.left_out["parts without ratings"]
+            if len(listed) not in RELEASES.values() or found < rated or gaps:
+                findings.notes.append(
+                    f"Incomplete copy: {whole:,} parts with all targets, of {found} conversations."
+                )
+            known = ", ".join(f"{count} in {version}" for version, count in RELEASES.items())
+            expected = {
+                "listed conversations": (len(listed), known),
+                "rated conversations": (found, "all but Test2"),
+                "rated parts": (len(recordings), "695 in 1.1"),
+            }
+            return findings.corpus(recordings, False, scale, expected)
 
         inputs = [part.audio for part in parts] + [
             f for p in parts for t in p.ratings.values() for f in t.values()
         ]
         about = (
-            [(p.id, p.partition, p.start, p.stop) for p in parts],
+            [(p.id, p.partition, p.start, p.stop, p.whole) for p in parts],
+            listed,
             [f.parts[-2:] for f in inputs],
             vars(findings),
         )
         return read() if findings.problems else cached(self, inputs, about, read)
 
-    def _parts(self, tree: Tree, findings: Findings) -> tuple[list[Part], int]:
-        """The rated parts, and the number of conversations that the release lists."""
-        labels, audio_folder = tree.need("Time_Labels"), tree.need("Audio")
+    def _parts(self, tree: Tree, excluded: Exclusions, findings: Findings) -> tuple[list[Part], list[str]]:
+        """The rated parts, and the partition of each conversation that the release lists."""
+        labels = tree.need("Time_Labels")
+        audio_folder = Tree(labels.parent, tree.title).find("Audio") or tree.need("Audio")
         lists = files(labels, ".txt", Findings())
         for folder in (labels.parent, labels.parent.parent)[: 1 + (labels.name == labels.parent.name)]:
             lists |= files(folder, ".txt", Findings())
@@ -100,7 +116,7 @@ class MspConversation(Release):
         starts, spans = (
             _read_list(lists[name], 2, findings) for name in ("conversations", "conversation_parts")
         )
-        rated, audio, parts = self._rating_files(tree, findings), audio_files(audio_folder), []
+        rated, audio, parts = self._rating_files(tree, excluded, findings), audio_files(audio_folder), []
 
         for key in sorted(spans.keys() - rated.keys()):
             # Test2 is a hidden test set.
@@ -135,16 +151,20 @@ class MspConversation(Release):
                 findings.leave_out(
                     "targets without a rating file", name, len(set(self.targets)) - len(ratings)
                 )
-                file = audio_of(conversation, audio, audio_folder, first)
-                parts.append(Part(name, PARTITIONS[partition.lower()], file, max(start, 0), stop, ratings))
-        return parts, len(partitions)
+                title, *ends = starts[conversation]
+                file, whole = audio_of(title, audio, audio_folder), float(ends[1]) - float(ends[0])
+                parts.append(
+                    Part(name, PARTITIONS[partition.lower()], file, max(start, 0), stop, whole, ratings)
+                )
+        count_unrated(audio, {key.rpartition("_")[0] for key in rated}, excluded, findings)
+        return parts, [partition for _, partition in partitions.values()]
 
-    def _rating_files(self, tree: Tree, findings: Findings) -> dict[str, RatingFiles]:
+    def _rating_files(self, tree: Tree, excluded: Exclusions, findings: Findings) -> dict[str, RatingFiles]:
         """By the part's folded id."""
         found: dict[str, RatingFiles] = defaultdict(lambda: defaultdict(dict))
         for target in dict.fromkeys(self.targets):
             folder = tree.need(f"Annotations/{target.capitalize()}")
-            for stem, file in files(folder, ".csv", findings, self.exclude).items():
+            for stem, file in files(folder, ".csv", findings, excluded).items():
                 if not (match := re.fullmatch(r"(.+_[0-9]+_[0-9]+)_([0-9]+)", stem)):
                     findings.leave_out("files that are not named conversation_part_rater", file.name)
                 elif (other := found[match[1]][target].setdefault(int(match[2]), file)) != file:
@@ -152,18 +172,18 @@ class MspConversation(Release):
         return found
 
     def _recording(self, part: Part, findings: Findings) -> Recording | None:
-        if (seconds := probe(part.audio).duration) < max(part.stop - _OVERRUN, part.start):
-            raise UserError(
-                f"{part.audio}: ends at {seconds:.2f} s, but {part.id} runs to {part.stop:.2f} s in it"
-            )
-        speech, ratings = read_part(part.audio, part.start, part.stop), {}
+        speech, ratings = None, {}
+        with findings.catching():
+            speech = _audio(part)
         for target, by_rater in part.ratings.items():
             traces = {}
             for rater, file in sorted(by_rater.items()):
                 with findings.catching():
                     times, values = read_trace(file, findings)
-                    if not len(times):
+                    if not (len(times) and speech):
                         continue
+                    early = times[-1] + HOLD < part.stop - part.start
+                    findings.leave_out(f"the rest of traces that end over {HOLD:g} s early", file.name, early)
                     check_span(file, times, speech, findings, _OVERRUN)
                     trace = median_frames(times, values, speech.frames)
                     if (present := ~np.isnan(trace)).any():
@@ -174,9 +194,22 @@ class MspConversation(Release):
                 ratings[target] = Ratings(np.stack(list(traces.values()), axis=1), raters=list(traces))
         return (
             Recording(part.id, part.id.rpartition("_")[0], part.partition, speech, ratings)
-            if ratings
+            if ratings and speech
             else None
         )
+
+
+def _audio(part: Part) -> Speech:
+    if (seconds := probe(part.audio).duration) < max(part.stop - _OVERRUN, part.start):
+        raise UserError(
+            f"{part.audio}: ends at {seconds:.2f} s, but {part.id} runs to {part.stop:.2f} s in it"
+        )
+    if seconds > part.whole + _SURPLUS:
+        raise UserError(
+            f"{part.audio}: lasts {seconds:.2f} s, and its conversation {part.whole:.2f} s. It must be "
+            "cut to the times in conversations.txt, or the ratings would be out of step."
+        )
+    return read_part(part.audio, part.start, part.stop)
 
 
 def _read_list(file: Path, fields: int, findings: Findings) -> dict[str, list[str]]:

@@ -4,11 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from lubench.audio import Speech
 from lubench.audio_files import read_whole
 from lubench.data import Corpus, Ratings, Recording
 from lubench.datasets._licensed import Release, audio_of, check_span, count_unrated, incomplete
-from lubench.datasets._tree import Tree, audio_files, files
+from lubench.datasets._tree import Exclusions, Tree, audio_files, files
 from lubench.errors import UserError
 from lubench.findings import Findings
 from lubench.metrics import ccc
@@ -42,7 +41,7 @@ class Recola(Release):
     #: Whether each rater's level in a recording is replaced by a common one, as for AVEC's gold standard.
     centred: bool = True
 
-    def load(self, path: Path) -> Corpus:
+    def read(self, path: Path, excluded: Exclusions) -> Corpus:
         tree, findings = Tree(path, "RECOLA"), Findings()
         layouts = [name for name, (rated, _) in LAYOUTS.items() if tree.find(f"{rated}/arousal")]
         if len(layouts) > 1:
@@ -51,10 +50,10 @@ class Recola(Release):
             tree.refuse(" or ".join(f"{rated}/arousal" for rated, _ in LAYOUTS.values()))
         rated, heard = LAYOUTS[layouts[0]]
         folders = {target: tree.need(f"{rated}/{target}") for target in TARGETS}
-        sheets = {target: files(folder, ".csv", findings, self.exclude) for target, folder in folders.items()}
+        sheets = {target: files(folder, ".csv", findings, excluded) for target, folder in folders.items()}
         audio = audio_files(audio_folder := tree.need(heard))
         stems = sorted(set().union(*sheets.values()))
-        count_unrated(audio, stems, self.exclude, findings)
+        count_unrated(audio, stems, excluded, findings)
 
         def read(stem: str, own: Findings) -> Recording | None:
             given = {target: sheets[target][stem] for target in TARGETS if stem in sheets[target]}
@@ -64,11 +63,17 @@ class Recola(Release):
                 return None
             for target in [target for target in TARGETS if target not in given]:
                 own.problems.append(f"{folders[target]}: no {first.name}, though its other target is there")
-            speech, ratings = read_whole(audio_of(stem, audio, audio_folder, first)), {}
+            speech, ratings = None, {}
+            with own.catching():
+                speech = read_whole(audio_of(first.stem, audio, audio_folder))
             for target, file in given.items():
                 with own.catching():
-                    ratings[target] = self._ratings(file, speech, own)
-            return Recording(first.stem, first.stem, partition, speech, ratings)
+                    times, values, raters = _read_sheet(file, own)
+                    if speech:
+                        check_span(file, times, speech, own)
+                        traces = np.stack([to_frames(times, v, speech.frames) for v in values.T], axis=1)
+                        ratings[target] = Ratings(centre(traces) if self.centred else traces, raters=raters)
+            return Recording(first.stem, first.stem, partition, speech, ratings) if speech else None
 
         recordings = list(filter(None, findings.each(read, stems)))
         traces = "centred on a common level, as for AVEC's gold standard" if self.centred else "as rated"
@@ -80,24 +85,28 @@ class Recola(Release):
         }
         return findings.corpus(recordings, per_clip=False, expected=expected)
 
-    def _ratings(self, file: Path, speech: Speech, findings: Findings) -> Ratings:
-        sheet = Sheet.read(file, ["time"], ())
-        raters = [name for name, filled in sheet.filled.items() if filled and name not in ("time", "_1")]
-        if not raters:
-            raise UserError(f"{file}: no rater's column holds a rating")
-        times, values = sheet.numbers("time"), np.stack([sheet.numbers(rater) for rater in raters], axis=1)
-        sheet.refuse(~(times >= 0), "time", "is not a number of seconds")
-        _, first, group = np.unique(times, return_index=True, return_inverse=True)
-        for rater, column in zip(raters, values.T, strict=True):
-            sheet.refuse(np.abs(column) > 1 + 1e-6, rater, "is off the scale of -1 to 1")
-            same = np.isclose(column, column[first][group], rtol=0, atol=0, equal_nan=True)
-            sheet.refuse(~same, rater, "conflicts with an earlier row for the same time")
-        findings.leave_out("repeated rows", file.name, len(times) - len(first))
-        times, values = times[first], values[first]
-        findings.leave_out("empty ratings", file.name, np.isnan(values).sum())
-        check_span(file, times, speech, findings)
-        traces = np.stack([to_frames(times, column, speech.frames) for column in values.T], axis=1)
-        return Ratings(centre(traces) if self.centred else traces, raters=[name.upper() for name in raters])
+
+def _read_sheet(file: Path, findings: Findings) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """The times, the ratings as [times, raters], and the raters."""
+    sheet = Sheet.read(file, ["time"], ())
+    columns = [name for name in sheet.filled if name not in ("time", "_1")]
+    # Beside the release's own names, another column is no rater: it may be their mean.
+    named = [name for name in columns if re.fullmatch("f[fm][0-9]", name)] or columns
+    raters = [name for name in named if sheet.filled[name]]
+    findings.leave_out("columns that are empty, or no rater's", file.name, len(columns) - len(raters))
+    if not raters:
+        raise UserError(f"{file}: no rater's column holds a rating")
+    times, values = sheet.numbers("time"), np.stack([sheet.numbers(rater) for rater in raters], axis=1)
+    sheet.refuse(~(times >= 0), "time", "is not a number of seconds")
+    _, first, group = np.unique(times, return_index=True, return_inverse=True)
+    for rater, column in zip(raters, values.T, strict=True):
+        sheet.refuse(np.abs(column) > 1 + 1e-6, rater, "is off the scale of -1 to 1")
+        same = np.isclose(column, column[first][group], rtol=0, atol=0, equal_nan=True)
+        sheet.refuse(~same, rater, "conflicts with an earlier row for the same time")
+    findings.leave_out("repeated rows", file.name, len(times) - len(first))
+    times, values = times[first], values[first]
+    findings.leave_out("empty ratings", file.name, np.isnan(values).sum())
+    return times, values, [name.upper() for name in raters]
 
 
 def centre(traces: np.ndarray) -> np.ndarray:

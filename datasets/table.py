@@ -84,10 +84,18 @@ class Table(Adapter):
         keys = _read_keys(sheet, columns, findings)
         rows = {name: column.array.codes for name, column in keys.items()} | {"line": sheet.lines}
         if "time" in columns:
-            rows["time"] = sheet.numbers("time")
-            sheet.refuse(~(rows["time"] >= 0), "time", "is not a number of seconds from the file's start")
+            with findings.catching():
+                rows["time"] = sheet.numbers("time")
+                sheet.refuse(rows["time"] < 0, "time", "is not a number of seconds from the file's start")
+                sheet.refuse(np.isnan(rows["time"]), "time", "is empty")
+        unplaced = bool(findings.problems)
         rows |= {target: self._values(sheet, target, findings) for target in targets}
-        left_out["empty ratings"] = sum(int(np.isnan(rows[target]).sum()) for target in targets)
+        if unplaced:
+            findings.each(
+                lambda file, _: read_whole(path.parent / file),
+                sorted(set(keys["file"].cat.categories) - {"."}),
+            )
+            raise Problems(findings.problems)
         merged = _merge_repeats(sheet, rows, targets, findings)
 
         kept = [at for at in merged if not all(np.isnan(rows[target][at]).all() for target in targets)]
@@ -126,11 +134,14 @@ class Table(Adapter):
         if low >= high:
             raise UserError(f"the scale must be [lowest, highest], not [{low:g}, {high:g}]")
         with findings.catching():
-            values = sheet.numbers(target)
+            sheet.numbers(target)
+        values = sheet.parsed(target)
+        findings.left_out["empty ratings"] += int(np.isnan(values).sum())
+        values[np.isinf(values)] = np.nan
+        with findings.catching():
             cause = f"is off the scale of {low:g} to {high:g}" if self.scale else "is too large for a rating"
             sheet.refuse((values < low) | (values > high), target, cause)
-            return values
-        return np.full(len(sheet.lines), np.nan)
+        return values.clip(low, high, out=values)
 
     def _scaled(self, values: np.ndarray) -> np.ndarray:
         if self.scale is None:
@@ -164,17 +175,21 @@ def _read_keys(sheet: Sheet, columns: list[str], findings: Findings) -> dict[str
     """The columns that say which file, speaker, partition and rater a row is about."""
     locate = Locator(sheet.path.parent)
     changes: dict[str, Callable[[str], str | None]] = {
-        "file": lambda file: locate(file).as_posix(),
-        # S1 and s1 are one person.
-        "speaker": folded,
+        "file": lambda file: _plain_path(locate(file), locate.base),
+        "speaker": _person,
         "partition": lambda partition: PARTITIONS.get(partition.lower()),
-        "rater": folded,
+        "rater": _person,
     }
-    for name in [name for name in ("file", *OPTIONAL) if name in columns]:
-        sheet.refuse_empty(name)
+    for name in [name for name in NAMES if name in columns]:
+        with findings.catching():
+            sheet.refuse_empty(name)
     keys = {name: recode(sheet.text[name], change) for name, change in changes.items() if name in columns}
     if "partition" in keys:
-        sheet.refuse(keys["partition"].isna(), "partition", "is not train, dev or test")
+        with findings.catching():
+            wrong = keys["partition"].isna() & (sheet.text["partition"] != "")
+            sheet.refuse(wrong, "partition", "is not train, dev or test")
+    if findings.problems:
+        return keys
     files = keys["file"].array.codes
     first = np.full(len(keys["file"].cat.categories), len(files) - 1, np.uint32)
     np.minimum.at(first, files, np.arange(len(files), dtype=np.uint32))
@@ -183,6 +198,18 @@ def _read_keys(sheet: Sheet, columns: list[str], findings: Findings) -> dict[str
         with findings.catching():
             sheet.refuse(codes != codes[first][files], name, "differs from an earlier row of the same file")
     return keys
+
+
+def _person(name: str) -> str:
+    """S1 and s1 are one person, and so are 1 and the 1.0 that pandas makes of it."""
+    return re.sub(r"^(\d+)\.0$", r"\1", folded(name))
+
+
+def _plain_path(file: Path, base: Path) -> str:
+    """One spelling for a file under `base` that is reached by way of `..`."""
+    if ".." in file.parts and (real := (base / file.parent).resolve()).is_relative_to(base.resolve()):
+        file = real.relative_to(base.resolve()) / file.name
+    return file.as_posix()
 
 
 def _merge_repeats(

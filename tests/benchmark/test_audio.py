@@ -21,7 +21,7 @@ def test_a_stereo_file_at_another_rate_keeps_its_timing(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(None, "no such"), (b"", "cannot be read"), (b"version https://git-lfs.github", "LFS")],
+    [(None, "no such"), (b"", "is empty"), (b"version https://git-lfs.github", "LFS")],
 )
 def test_a_bad_file_is_named(tmp_path, content, cause):
     if content is not None:

@@ -14,10 +14,20 @@ from helpers import PAPER_METHODS, command
 from lubench import RunsFailed, UserError
 from lubench.methods.neural import Output
 from lubench.speed import data, job, measure, networks, plain, worker
+from lubench.speed import plain_mtfl
 from lubench.speed.job import Job, Sizes
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
-TINY = Sizes(1, 25, predicted_sequences=2, egemaps_seconds=0.2, recordings=2, recording_seconds=4)
+TINY = Sizes(
+    1,
+    25,
+    predicted_sequences=2,
+    egemaps_seconds=0.2,
+    recordings=2,
+    recording_seconds=4,
+    utterances=60,
+    features=20,
+)
 
 
 def both(name, sizes=TINY):
@@ -191,3 +201,11 @@ def test_ctrl_c_leaves_no_process_and_no_files(tmp_path):
     assert process.returncode == 130
     assert not Path("/proc", child).exists()
     assert not list(tmp_path.iterdir())
+
+
+def test_the_mtfl_search_reaches_objectives_as_low_as_the_plain_one(monkeypatch):
+    problems, alternate = [], plain_mtfl.alternate
+    monkeypatch.setattr(plain_mtfl, "alternate", lambda *given, **more: problems.append(given) or alternate(*given, **more))
+    for *weights, (x, signs, costs, *candidate) in zip(*both("mtfl"), problems, strict=True):
+        ours, theirs = (plain_mtfl.objective(x, signs, costs, w, *candidate) for w in weights)
+        assert 0.97 * theirs < ours < 1.001 * theirs

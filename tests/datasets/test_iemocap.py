@@ -79,7 +79,7 @@ def test_any_block_is_read_back(tmp_path_factory, raters, crlf):
         (lambda t: edit(t / SUMMARY, "[21.5000 - ", "21.5"), "line 3: .* is neither"),
         (
             lambda t: next(t.glob("Session4/*/wav/*/S*.wav")).unlink(),
-            r"no audio file ses04.*, which .* rates",
+            r"no audio file Ses04.*, though it has ratings",
         ),
     ],
 )

@@ -61,7 +61,8 @@ def test_traces_are_prepared_as_in_the_paper_and_in_step_with_every_part(tmp_pat
 
 
 @given(
-    st.lists(st.tuples(st.integers(0, 400), st.integers(-100, 100)), min_size=1, max_size=80), st.booleans()
+    st.dictionaries(st.integers(0, 400), st.integers(-100, 100), min_size=1).map(lambda d: sorted(d.items())),
+    st.booleans(),
 )
 def test_any_rating_file_gives_the_plain_median(tmp_path_factory, rows, crlf):
     file = tmp_path_factory.getbasetemp() / "trace.csv"
@@ -71,6 +72,12 @@ def test_any_rating_file_gives_the_plain_median(tmp_path_factory, rows, crlf):
     found = median_frames(*read_trace(file, findings := Findings()), 100)
     np.testing.assert_allclose(found, medians(times / 100, values, 100))
     assert findings.left_out == {"empty ratings": 1}
+
+
+def test_repeated_rows_count_once_and_the_later_of_two_at_one_time_holds(tmp_path):
+    (file := tmp_path / "a.csv").write_text("%%%%%%,%%%%%%\n" + "0,1\n1,2\n1,3\n2,4\n" * 2)
+    np.testing.assert_array_equal(read_trace(file, findings := Findings()), [[0, 1, 2], [1, 3, 4]])
+    assert list(findings.left_out.values()) == [4, 1]
 
 
 @given(st.text('0123456789.,-e% \n"xn\0', max_size=40))
@@ -113,12 +120,18 @@ def test_the_second_load_reads_no_trace_unless_a_file_changed(tmp_path, monkeypa
             "045.csv, line 10: '0.001,101.0' is off the scale",
         ),
         (lambda t: edit(t / FILE, "%\n", "%\n0.001;5\n"), "045.csv, line 10: .* is not seconds,rating"),
-        (lambda t: edit(t / FILE, "%\n", "%\n40,1\n"), "045.csv: the ratings run to 40 s"),
-        (lambda t: (t / FILE).write_text(""), "045.csv: has no header"),
+        (lambda t: edit(t / FILE, "%\n", "%\n4,1\n"), "045.csv, line 11: goes back to .* conflicts"),
+        (lambda t: (t / FILE).write_text("%%%%%%\n40,1\n"), "045.csv: the ratings run to 40 s"),
+        (lambda t: write_audio(t / "Audio/MSP-Conversation_0121.wav", 54), r"0121.wav: lasts 54.00 s"),
+        (
+            lambda t: (a := t / "Audio/MSP-Conversation_0121.wav").unlink() or a.symlink_to("gone"),
+            "no such audio",
+        ),
+        (lambda t: (t / FILE).write_text(""), "045.csv: the file is empty"),
         (lambda t: (t / FILE.replace("045", "45")).write_text(""), "is by the same rater as"),
         (
             lambda t: (t / "Audio/MSP-Conversation_0121.wav").unlink(),
-            "Audio: no audio file msp-conversation_0121",
+            "Audio: no audio file MSP-Conversation_0121",
         ),
         (lambda t: write_audio(t / "Audio/MSP-Conversation_0121.wav", 15), r"0121.wav: ends at 15.00 s"),
         (lambda t: edit(t / "partitions.txt", "\n", "\nMSP-Conversation_0120;Test\n"), "line 2: conflicts"),
