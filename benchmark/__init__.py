@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from lubench.api import run as run
     from lubench.audio import Speech as Speech
     from lubench.categorical.classifier import Classifier as Classifier
+    from lubench.checks import check as check
     from lubench.data import Categories as Categories
     from lubench.data import Corpus as Corpus
     from lubench.data import Markers as Markers
@@ -33,7 +34,9 @@ if TYPE_CHECKING:
     from lubench.features import Feature as Feature
     from lubench.inspection import inspect as inspect
     from lubench.method import Method as Method
+    from lubench.predicting import predict as predict
     from lubench.prediction import Prediction as Prediction
+    from lubench.pretrained import Pretrained as Pretrained
     from lubench.smile import Egemaps as Egemaps
     from lubench.smile import Is09 as Is09
 
@@ -52,6 +55,7 @@ _HOMES = {
     "Markers": "data",
     "Method": "method",
     "Prediction": "prediction",
+    "Pretrained": "pretrained",
     "Ratings": "data",
     "Recording": "data",
     "RunsFailed": "errors",
@@ -59,11 +63,13 @@ _HOMES = {
     "Speech": "audio",
     "StudentT": "distributions",
     "UserError": "errors",
+    "check": "checks",
     "compare": "analysis",
     "inspect": "inspection",
     "losses": "losses",
     "merge": "analysis",
     "metrics": "metrics",
+    "predict": "predicting",
     "report": "analysis",
     "run": "api",
     "score": "analysis",

@@ -8,7 +8,7 @@ import pandas as pd
 
 from lubench.comparison import Comparison, compare_file
 from lubench.errors import UserError
-from lubench.files import write_atomically
+from lubench.files import check_outputs, write_atomically
 from lubench.importing import import_predictions
 from lubench.merging import merge_folders
 from lubench.progress import Display
@@ -71,17 +71,13 @@ def compare(
     `better` maps a metric to "higher", "lower" or the value to be nearest to, and `ask` is called for any
     other that is not known. Each `out` file gets the tests (.csv) or the tables (.md, .tex, .html).
     """
-    rules, files = Rules(over, correction), [Path(file).expanduser() for file in _several(out)]
+    rules = Rules(over, correction)
     with tempfile.TemporaryDirectory() as folder:
         if isinstance(scores, pd.DataFrame):
             write_atomically(path := Path(folder, "scores.csv"), csv_text(scores))
         else:
             path = Path(scores).expanduser()
-        for file in files:
-            if file.suffix.lower() not in _WRITERS or file.is_dir():
-                raise UserError(f"--out {file}: give a file that ends in {', '.join(_WRITERS)}")
-            if file.exists() and path.exists() and file.samefile(path):
-                raise UserError(f"--out {file}: that would overwrite the scores")
+        files = check_outputs(_several(out), _WRITERS, [path])
         named = None if anchors is None else _several(anchors)
         comparison = compare_file(path, rules, better or {}, _several(ignore), named, ask)
     for file in files:

@@ -188,6 +188,49 @@ def inspect_corpus(
         raise UserError("\n  ".join([f"{len(problems):,} problems:"] * (len(problems) > 1) + problems))
 
 
+@app.command()
+def check(
+    method: Annotated[str, typer.Argument(metavar="METHOD", help="A method, as in `lubench list`.")],
+    plugins: Plugins = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting of the method.")
+    ] = None,
+) -> None:
+    """Try a method on a few seconds of generated data, and name what it gets wrong."""
+    from tabulate import tabulate
+
+    table = lubench.check(method, plugins=plugins or [], settings=_overrides(settings))
+    print(tabulate(table, "keys", showindex=False, disable_numparse=True), flush=True)
+    if failed := dict.fromkeys(table.query("result == 'failed'")["check"]):
+        raise RunsFailed(f"{method} fails: {', '.join(failed)}")
+
+
+@app.command()
+def predict(
+    run: Annotated[
+        Path, typer.Argument(metavar="RUN", help="A run's folder, or an output folder with --method.")
+    ],
+    audio: Annotated[list[Path], typer.Argument(metavar="AUDIO...", help="Audio files.")],
+    method: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Its lowest seed in an output folder.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="By default, standard output.")] = None,
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it too, as .png or .pdf.")] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="pretrained=PLACE", help="Where its encoder is now.")
+    ] = None,
+    plugins: Plugins = None,
+    device: Annotated[str, typer.Option(metavar="auto|cpu|cuda|cuda:N", help="Where to predict.")] = "cpu",
+) -> None:
+    """Predict the mean, the spread and a 90 % interval for new audio, as CSV."""
+    from lubench.tabular import csv_text
+
+    options = {"settings": _overrides(settings), "plugins": plugins or [], "device": device}
+    table = lubench.predict(run, audio, method=method, out=out, plot=plot, **options)  # type: ignore[arg-type]
+    if out is None:
+        print(csv_text(table), end="")
+
+
 def _overrides(settings: list[str] | None) -> dict[str, object]:
     from lubench.config import parse_yaml
 

@@ -5,11 +5,14 @@ ratings take [rows, targets, raters] and return that shape.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import ClassVar
 
 import numpy as np
 from scipy import special
+
+from lubench.errors import NotFinite
 
 _LOG_ROOT_2PI = np.log(2 * np.pi) / 2
 
@@ -26,7 +29,7 @@ class Distribution(ABC):
         arrays = np.broadcast_arrays(*(np.asarray(value, np.float64) for value in self.parameters().values()))
         for name, array in zip(self.parameters(), arrays, strict=True):
             if not np.isfinite(array).all():
-                raise ValueError(f"the predictive distribution's {name} is not finite")
+                raise NotFinite(f"the predictive distribution's {name} is not finite")
             setattr(self, name, array)
         if (self.scale <= 0).any():
             raise ValueError("the predicted spread or scale must be above 0")
@@ -54,6 +57,16 @@ class Distribution(ABC):
     @abstractmethod
     def crps(self, ratings: np.ndarray) -> np.ndarray:
         """The continuous ranked probability score, E|X - y| - E|X - X'| / 2."""
+
+    def quantiles(self, shares: Sequence[float]) -> np.ndarray:
+        """[rows, targets, shares]: the inverse of `cdf`, by bisection within Cantelli's bound."""
+        wanted = np.array(shares)
+        step = self.deviation()[..., None] / np.sqrt(np.minimum(wanted, 1 - wanted))
+        found = self.mean()[..., None] + 0 * step
+        for _ in range(30):
+            step /= 2
+            found += np.where(self.cdf(found) < wanted, step, -step)
+        return found
 
     def _standardise(self, ratings: np.ndarray) -> np.ndarray:
         return (ratings - self.loc[..., None]) / self.scale[..., None]

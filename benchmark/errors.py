@@ -24,6 +24,10 @@ class Declined(Exception):
     """A method cannot be trained on a corpus. The table says why, and the other runs go on."""
 
 
+class NotFinite(ValueError):
+    """A prediction holds a value that cannot be scored."""
+
+
 class DiskFull(OSError):
     """There is no room for a file. All work stops, since every run would fail alike."""
 

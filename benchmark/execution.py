@@ -13,11 +13,13 @@ from lubench.cache import DamagedCache
 from lubench.categorical.folds import cross_validate
 from lubench.checkpoints import Journal
 from lubench.errors import Declined, DiskFull, explain
+from lubench.fingerprint import source_hash
 from lubench.hardware import computing_with, versions
 from lubench.method import Method
 from lubench.partitions import Partition
 from lubench.plan import Run
 from lubench.prediction import Prediction
+from lubench.pretrained import Pretrained
 from lubench.protocol import Reported
 from lubench.store import Store
 from lubench.training import Progress
@@ -73,6 +75,7 @@ def check_raters(method: Method, train: Partition) -> None:
 
 def _train_and_predict(run: Run, store: Store, threads: int, progress: Progress) -> None:
     method = _restore(run, store) or _train(run, store, threads, progress)
+    store.write_json(f"{run.folder}/readout.json", run.corpus.readout)
     for reported in run.corpus.reported:
         if not store.has(run.predictions(reported)):
             _store_prediction(run, store, reported, reported.readout.predict(method, reported.data))
@@ -136,6 +139,8 @@ def _store_record(run: Run, store: Store, threads: int, seconds: float, weights:
         "training_seconds": round(seconds, 2),
         "weights": weights,
         "versions": versions(),
+        "source": source_hash(run.choice.cls),
+        "encoder": feature.encoder.key if isinstance(feature := run.method().feature, Pretrained) else None,
     }
     store.write_json(run.record, record)
 

@@ -83,9 +83,9 @@ def resolve(
         if isinstance(method, type):
             registry.add(method)
         label = method.name if isinstance(method, type) else respell(method, [*listed, *registry.methods])
-        if label not in listed and label not in registry.methods:
+        if label not in listed and label not in registry.methods and ":" not in label:
             registry.refuse("method", label, [*listed, *registry.methods], "--methods")
-        chosen[label] = listed.get(label) or Choice(registry.methods[label], {})
+        chosen[label] = listed.get(label) or Choice(registry.method(label, "--methods"), {})
     if not chosen:
         raise UserError(f"{file}: no methods. List them under `methods`, or give --methods.")
 

@@ -1,13 +1,14 @@
 """Frame-level features, cached on disk by the audio's content."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
 from lubench.audio import FRAME_SAMPLES, Speech
-from lubench.cache import CachedArray
+from lubench.cache import CachedArray, write_blocks
 from lubench.files import digest, slug
 from lubench.fingerprint import fingerprint
 from lubench.settings import Configurable
@@ -18,11 +19,21 @@ class Feature(Configurable, ABC):
 
     width: ClassVar[int]
     #: Whether it has one row for a whole recording, in place of one for each frame.
-    per_clip: ClassVar[bool] = False
+    per_clip = False
 
     @abstractmethod
     def compute(self, speech: Speech) -> np.ndarray:
         """Return [self.rows(speech), width]. It may be called from several threads at once."""
+
+    def blocks(self, speech: Speech) -> Iterator[np.ndarray]:
+        """The rows of `compute`, some at a time. A wide feature overrides this to bound its memory."""
+        yield self.compute(speech)
+
+    def adapt(self, clips: bool, device: str) -> None:
+        """Learn whether the run rates clips, and where it computes."""
+
+    def validate(self) -> None:
+        """Raise `UserError` if it cannot be computed with its settings."""
 
     def rows(self, speech: Speech) -> int:
         return 1 if self.per_clip else speech.frames
@@ -48,18 +59,23 @@ class Feature(Configurable, ABC):
 
     def prepare(self, speech: Speech) -> None:
         """Compute and cache the recording's frames, unless they are there."""
-        if self.is_ready(speech):
-            return
-        values = np.asarray(self.compute(speech), dtype=np.float32)
-        if values.shape != (self.rows(speech), self.width) or not np.isfinite(values).all():
-            raise ValueError(
-                f"{type(self).__name__}.compute must return finite values shaped "
-                f"{(self.rows(speech), self.width)}; it returned {values.shape}"
-            )
-        self._array(speech).write(values)
+        if not self.is_ready(speech):
+            write_blocks([self._array(speech)], zip(self._checked(speech)))
+
+    def _checked(self, speech: Speech) -> Iterator[np.ndarray]:
+        shape, done = (self.rows(speech), self.width), 0
+        wrong = f"{type(self).__name__}.compute must return finite values shaped {shape}; it returned"
+        for block in self.blocks(speech):
+            values = np.asarray(block, dtype=np.float32)
+            if values.shape[1:] != shape[1:] or not np.isfinite(values).all():
+                raise ValueError(f"{wrong} {values.shape}")
+            done += len(values)
+            yield values
+        if done != shape[0]:
+            raise ValueError(f"{wrong} {(done, self.width)}")
 
     def _array(self, speech: Speech) -> CachedArray:
-        name = f"features/{slug(type(self).__name__)}-{self.key}/{speech.key}.f32"
+        name = f"features/{slug(type(self).__name__)}-{self.key}{'-clips' * self.per_clip}/{speech.key}.f32"
         return CachedArray(name, np.float32, (self.rows(speech), self.width))
 
     def _store(self, settings: dict[str, object]) -> None:

@@ -7,8 +7,9 @@ import os
 import re
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,6 +19,7 @@ from lubench.errors import DiskFull, UserError
 
 #: Matches the files that `replacing` writes first.
 TEMPORARY = f".{'[0-9a-f]' * 32}.tmp"
+_ELSEWHERE: ContextVar[Path | None] = ContextVar("cache", default=None)
 
 
 def digest(*items: Any) -> str:
@@ -105,8 +107,31 @@ def slug(name: str) -> str:
 
 def cache_folder() -> Path:
     """Where decoded audio and features are kept: `LUBENCH_CACHE`, or the user's cache folder."""
-    if folder := os.environ.get("LUBENCH_CACHE"):
+    if folder := _ELSEWHERE.get() or os.environ.get("LUBENCH_CACHE"):
         return Path(folder)
     import platformdirs
 
     return platformdirs.user_cache_path("lubench")
+
+
+@contextmanager
+def caching_in(folder: Path) -> Iterator[None]:
+    """Use another cache in this thread, and in those that it hands work to."""
+    token = _ELSEWHERE.set(folder)
+    try:
+        yield
+    finally:
+        _ELSEWHERE.reset(token)
+
+
+def check_outputs(
+    names: Iterable[str | Path], suffixes: Collection[str], inputs: Collection[Path]
+) -> list[Path]:
+    """The files to write. Each must be of a known kind, and none of the `inputs`."""
+    files = [Path(name).expanduser() for name in names]
+    for file in files:
+        if file.suffix.lower() not in suffixes or file.is_dir():
+            raise UserError(f"{file}: give a file that ends in {', '.join(suffixes)}")
+        if file.exists() and any(each.exists() and file.samefile(each) for each in inputs):
+            raise UserError(f"{file}: that would overwrite the input")
+    return files

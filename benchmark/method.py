@@ -80,6 +80,17 @@ class TrainingSet:
         """All examples' rows, in order."""
         return Labels.join([example.labels for example in self.examples])
 
+    def split(self, fold: int = 0, folds: int = 5) -> tuple["TrainingSet", "TrainingSet"]:
+        """The other speakers, and every `folds`th from `fold` on, for choices that need unheard ones."""
+        speakers = sorted({example.speaker for example in self.examples if example.labels.count.any()})
+        if len(speakers) < 2:
+            raise Declined("it needs two training speakers, to hold one out")
+        held = set(speakers[fold % len(speakers) :: folds])
+        rest, own = (
+            [each for each in self.examples if (each.speaker in held) == side] for side in (False, True)
+        )
+        return TrainingSet(rest), TrainingSet(own)
+
 
 class Learner(Configurable, ABC):
     """What the methods of both tasks share. Annotated class attributes are the hyperparameters."""
@@ -95,10 +106,18 @@ class Learner(Configurable, ABC):
     #: Set by the harness before `fit` or `restore`.
     setup: Setup
 
+    def use(self, setup: Setup) -> None:
+        """Take a run's setup."""
+        self.setup = setup
+        if self.feature:
+            self.feature.adapt(setup.per_clip, setup.device)
+
     def validate(self) -> None:
         """Raise `UserError` if the method cannot run as it is set up. Called before anything is trained."""
         if not isinstance(self.feature, Feature | None):
             raise UserError("its `feature` must be an instance, such as `Egemaps()`, with the brackets")
+        if self.feature:
+            self.feature.validate()
 
     def budget(self) -> dict[str, int]:
         """How much it trains, as counts by their unit. Tables say if one is below its default."""
@@ -129,12 +148,13 @@ class Method(Learner):
         """One row per frame, or one in all where clips are rated."""
         return 1 if self.setup.per_clip else speech.frames
 
-    def inputs(self, speech: Speech) -> np.ndarray:
-        """`self.feature` as [rows, width]: averaged over the frames where clips are rated."""
+    def inputs(self, speech: Speech, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """`self.feature` as [rows, width], for some frames or all. Where clips are rated, their mean."""
         if self.feature is None:
             raise TypeError(f"{type(self).__name__} needs a class attribute such as `feature = Egemaps()`")
-        frames = self.feature(speech)
-        return frames.mean(axis=0, keepdims=True) if self.setup.per_clip else frames
+        if self.setup.per_clip:
+            return self.feature(speech).mean(axis=0, keepdims=True)
+        return self.feature(speech, start, stop)
 
     def table(self, train: TrainingSet) -> tuple[np.ndarray, Labels]:
         """Inputs and labels of the training rows that have `min_raters` raters for every target."""

@@ -48,7 +48,7 @@ class Run:
     def method(self) -> Any:
         """A new, unfitted method of the plan's task."""
         method: Learner = self.choice.build()
-        method.setup = self.setup
+        method.use(self.setup)
         if method.feature:
             # As planned, whichever process this is and whatever has been edited since.
             vars(method.feature)["key"] = self.identity.feature

@@ -6,6 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from lubench.distributions import FAMILIES, Distribution, Gaussian
+from lubench.errors import NotFinite
+
+
+def rescaled(name: str, values: np.ndarray, gain: float, offset: float) -> np.ndarray:
+    """One of a prediction's arrays, on another rating scale."""
+    kind = name.rpartition(".")[2]
+    if kind in ("mean", "loc"):
+        return values * gain + offset
+    return values * gain if kind in ("spread", "scale") else values
 
 
 @dataclass
@@ -25,12 +34,12 @@ class Prediction:
         if self.mean.ndim != 2:
             raise ValueError(f"the predicted mean must be [rows, targets], not {self.mean.shape}")
         if not np.isfinite(self.mean).all():
-            raise ValueError("the predicted mean is not finite")
+            raise NotFinite("the predicted mean is not finite")
         if self.spread is not None:
             self.spread = np.asarray(self.spread, dtype=np.float32)
             self._check_shape("spread", self.spread)
             if not (np.isfinite(self.spread) & (self.spread >= 0)).all():
-                raise ValueError("the predicted spread is negative or not finite")
+                raise NotFinite("the predicted spread is negative or not finite")
             if self.distribution is None and (self.spread == 0).any():
                 raise ValueError("the predicted spread is 0, which gives no distribution. Keep it above 0")
         if self.distribution is not None:

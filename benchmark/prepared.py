@@ -65,6 +65,15 @@ class PreparedCorpus:
         return Partition.prepare(self.corpus, recordings, self.floor, self.adapter.mean != "plain")
 
     @cached_property
+    def typical_frames(self) -> int:
+        """The median length of a training recording."""
+        return max(int(np.median([recording.speech.frames for recording in self.train.recordings])), 2)
+
+    @cached_property
+    def longest_frames(self) -> int:
+        return max(recording.speech.frames for recording in self.corpus.recordings)
+
+    @cached_property
     def signature(self) -> list[float]:
         """Numbers that change with the training audio and ratings, and hardly with rounding."""
         labels = self.train.labels

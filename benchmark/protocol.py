@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
-
 from lubench.audio import FRAME_RATE
 from lubench.config import Config
 from lubench.delay import advanced, choose_delay
@@ -94,14 +92,13 @@ class Protocol:
                 )
         (low, high), (new_low, new_high) = source.known_scale(pair), target.known_scale(pair)
         gain = (new_high - new_low) / (high - low)
-        typical = int(np.median([recording.speech.frames for recording in source.train.recordings]))
         return replace(
             readout,
             targets=shared,
             gain=gain,
             offset=new_low - gain * low,
             clips=test.per_clip and not self.per_clip,
-            window=max(typical, 2) if self.per_clip and not test.per_clip else 0,
+            window=source.typical_frames if self.per_clip and not test.per_clip else 0,
         )
 
     def _prepare(self, name: str, raters: int | None, delay: int = 0, seed: int = 0) -> Partition:

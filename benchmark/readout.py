@@ -13,7 +13,7 @@ from lubench.files import digest
 from lubench.fingerprint import fingerprint
 from lubench.method import Method
 from lubench.partitions import Partition
-from lubench.prediction import Prediction
+from lubench.prediction import Prediction, rescaled
 
 
 @dataclass(frozen=True)
@@ -49,17 +49,20 @@ class Readout:
             )
         return training.predict(method, partition, self.median_frames)
 
+    def stretches(self, speech: Speech) -> list[np.ndarray]:
+        """The frames of each window."""
+        return np.array_split(np.arange(speech.frames), max(round(speech.frames / self.window), 1))
+
     @property
     def _only_filters(self) -> bool:
         return self == Readout(self.median_frames)
 
     def _one(self, method: Method, speech: Speech) -> Prediction:
         if self.window:
-            count = max(round(speech.frames / self.window), 1)
-            stretches = np.array_split(np.arange(speech.frames), count)
+            stretches = self.stretches(speech)
             samples = (speech.samples(s[0] * FRAME_SAMPLES, (s[-1] + 1) * FRAME_SAMPLES) for s in stretches)
             prediction = Prediction.join([method.predict(Speech.from_samples(each)) for each in samples])
-            prediction = prediction[np.repeat(np.arange(count), list(map(len, stretches)))]
+            prediction = prediction[np.repeat(np.arange(len(stretches)), list(map(len, stretches)))]
         else:
             prediction = method.predict(speech)
         rows = (np.arange(len(prediction.mean)) - self.delay).clip(min=0)
@@ -67,9 +70,7 @@ class Readout:
         arrays = {}
         for name, array in prediction.arrays().items():
             array = array.mean(0, keepdims=True) if self.clips else array[rows]
-            kind = name.rpartition(".")[2]
-            gain = self.gain if kind in ("mean", "loc", "spread", "scale") else 1
-            arrays[name] = array[:, columns] * gain + (self.offset if kind in ("mean", "loc") else 0)
+            arrays[name] = rescaled(name, array[:, columns], self.gain, self.offset)
         return Prediction.from_arrays(arrays)
 
 

@@ -1,5 +1,7 @@
 """plan.json: which stored runs make up the folder's tables, and what the tables must say about them."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import PurePath
 from typing import Any
@@ -30,6 +32,7 @@ STATISTICS = {
 MOST_METHODS = 200
 #: How the notes begin that the report acts on.
 TOO_FEW_RATERS, THINNED_TRUTH = "This count is not reached:", "Variant:"
+_CAUTIONS = re.compile("(Synthetic data|Derived labels|Incomplete copy):")
 Value = int | float | str
 #: A value for each of some axes of a grid.
 Axes = dict[str, Value]
@@ -38,6 +41,11 @@ Axes = dict[str, Value]
 def spelled(axes: Axes) -> str:
     """The values as in `raters=4, label_delay=2`."""
     return ", ".join(f"{name}={value}" for name, value in axes.items())
+
+
+def cautions(notes: Iterable[str]) -> list[str]:
+    """What the notes say that must go wherever a result goes."""
+    return [match[1] for note in notes if (match := _CAUTIONS.match(note))]
 
 
 @dataclass(frozen=True)

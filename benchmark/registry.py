@@ -17,6 +17,8 @@ from lubench.errors import UserError, explain, place_of, unknown
 from lubench.family import Family
 from lubench.files import digest
 from lubench.method import Learner
+from lubench.spelling import respell
+from lubench.wrapper import Wrapper
 
 ENTRY_POINTS = "lubench.plugins"
 _KINDS = Learner, Family, Adapter
@@ -86,7 +88,14 @@ class Registry:
 
     def method(self, name: str, place: str) -> type[Learner | Family]:
         """The method called `name`. `place` says where the user wrote it."""
-        return self.methods.get(name) or self.refuse("method", name, self.methods, place)
+        outer, _, inner = (name, "", "") if name in self.methods else name.partition(":")
+        found = self.methods.get(respell(outer, self.methods)) or self.refuse(
+            "method", name, self.methods, place
+        )
+        if issubclass(found, Wrapper):
+            base = respell(inner or found.default_base, self.methods)
+            return found.around(self.methods.get(base) or self.refuse("method", base, self.methods, place))
+        return self.refuse("method", name, self.methods, place) if inner else found
 
     def adapter(self, name: str, place: str) -> type[Adapter]:
         """The corpus adapter called `name`. `place` says where the user wrote it."""

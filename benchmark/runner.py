@@ -9,8 +9,9 @@ from pathlib import Path
 from lubench import slurm
 from lubench.errors import RunsFailed, UserError
 from lubench.execution import Outcome, execute, is_finished
+from lubench.hardware import computing_with
 from lubench.importing import keep_imported
-from lubench.parallel import in_threads
+from lubench.parallel import cores, in_threads
 from lubench.plan import Plan, Run, missing_features
 from lubench.pool import run_in_workers
 from lubench.progress import Display, plural
@@ -114,5 +115,5 @@ def _extract_features(runs: list[Run], display: Display) -> None:
         text = f"Extracting {type(feature).__name__} for {run.corpus.name}"
         display.say(text)
         # The run that needs the feature meets the same error, and reports it.
-        with suppress(Exception):
+        with suppress(Exception), computing_with(max(cores() // len(speeches), 1)):
             display.count(text, in_threads(feature.prepare, speeches), len(speeches))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
@@ -24,7 +24,7 @@ from lubench.prepared import PreparedCorpus, loudness
 from lubench.progress import Display
 from lubench.protocol import Protocol, Reported
 from lubench.readout import Readout
-from lubench.record import Axes, Section, spelled
+from lubench.record import Axes, Section, cautions, spelled
 
 T = TypeVar("T")
 
@@ -44,6 +44,8 @@ class RunCorpus:
     reported: list[Reported]
     about: dict[str, Any]
     folded: folds.Folds | None = None
+    #: What `lubench predict` needs, beside the model, to treat new audio as this corpus's.
+    readout: dict[str, Any] = field(default_factory=dict)
 
     def heard(self) -> dict[str, list[Speech]]:
         """The recordings whose features the run needs, in groups that each have a key."""
@@ -110,9 +112,18 @@ class _Dimensional(Stage):
             "delay_frames": source.delay,
             "training_data": train.key,
         }
-        return RunCorpus(
-            prepared.name, axes, (train.key, monitor and monitor.key), train, monitor, reported, about
-        )
+        own = next(each.readout for each in reported if each.corpus == prepared.name)
+        readout = {
+            "median_frames": own.median_frames,
+            "delay": own.delay,
+            "typical_frames": prepared.typical_frames,
+            "longest_frames": prepared.longest_frames,
+            "notes": [
+                f"{text}." for text in cautions(prepared.corpus.dimensional_notes + prepared.corpus.notes)
+            ],
+        }
+        key = train.key, monitor and monitor.key
+        return RunCorpus(prepared.name, axes, key, train, monitor, reported, about, readout=readout)
 
 
 class _Categorical(Stage):

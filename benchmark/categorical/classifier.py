@@ -52,3 +52,4 @@ class Classifier(Learner):
     def validate(self) -> None:
         if not isinstance(self.feature, Feature):
             raise UserError("its `feature` must be an instance, such as `Is09()`, with the brackets")
+        super().validate()

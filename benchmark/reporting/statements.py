@@ -1,11 +1,10 @@
 """What stands under every table: its test, unit and n, the selection rule, the data and the budget."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from lubench.record import THINNED_TRUTH, Section
+from lubench.record import THINNED_TRUTH, Section, cautions
 from lubench.results import Results
 from lubench.significance import ALPHA, LOPSIDED
 from lubench.standings import Column, Rules
@@ -13,7 +12,6 @@ from lubench.standings import Column, Rules
 T = TypeVar("T")
 #: Each panel's columns by metric, with the panel's title.
 Panels = Sequence[tuple[str, Mapping[str, Column]]]
-_WARNINGS = re.compile("(Synthetic data|Derived labels|Incomplete copy):")
 _MOST_NAMED = 12
 
 
@@ -144,7 +142,7 @@ def has_note(section: Section, start: str) -> bool:
 def stamp(results: Results, sections: Sequence[Section]) -> str:
     """What must go wherever a result goes, such as `Synthetic data, reduced budget`."""
     record = results.record
-    found = [match[1] for section in sections for note in section.notes if (match := _WARNINGS.match(note))]
+    found = cautions(note for section in sections for note in section.notes)
     budgets = [record.about[method].budget for method in results.methods(*sections)]
     found += ["reduced budget"] * any("reduced" in text for text in (record.description, *budgets))
     thinned = any(has_note(section, THINNED_TRUTH) for section in sections)

@@ -13,6 +13,8 @@ from lubench.features import Feature
 from lubench.methods.neural.devices import room, send
 
 _MOMENT_FRAMES = 1000
+# With one row to a recording, opening its file costs more than a step, so this much stays in memory.
+_POOLED_BYTES = 6 * 10**8
 
 
 @dataclass(frozen=True)
@@ -24,10 +26,10 @@ class Segment:
     stop: int
 
 
-def cut(speech: Speech, frames: int | None) -> list[Segment]:
-    """Consecutive segments of `frames` frames, the last one shorter. `None` keeps the recording whole."""
-    step = frames or speech.frames
-    return [Segment(speech, at, min(at + step, speech.frames)) for at in range(0, speech.frames, step)]
+def cut(feature: Feature, speech: Speech, frames: int | None) -> list[Segment]:
+    """Consecutive segments of `frames` rows, the last one shorter. `None` keeps the recording whole."""
+    rows = feature.rows(speech)
+    return [Segment(speech, at, min(at + (frames or rows), rows)) for at in range(0, rows, frames or rows)]
 
 
 class Reader:
@@ -35,13 +37,13 @@ class Reader:
 
     def __init__(self, feature: Feature, device: str, keep: Sequence[Speech] = ()) -> None:
         self.feature, self.device, self.kept = feature, device, None
-        *starts, frames = accumulate((speech.frames for speech in keep), initial=0)
-        if keep and 4 * frames * feature.width < room(device):
+        *starts, frames = accumulate(map(feature.rows, keep), initial=0)
+        if keep and 4 * frames * feature.width < max(room(device), _POOLED_BYTES * feature.per_clip):
             self.starts = dict(zip(keep, starts, strict=True))
             # The last row stays 0, for padding.
             self.kept = torch.zeros(frames + 1, feature.width, device=device)
             for speech, start in self.starts.items():
-                self.kept[start : start + speech.frames] = torch.from_numpy(feature(speech))
+                self.kept[start : start + feature.rows(speech)] = torch.from_numpy(feature(speech))
 
     def __call__(self, segments: Sequence[Segment]) -> tuple[Tensor, Tensor]:
         """The segments' features, padded to [batch, frames, width], and their lengths (on the CPU)."""
@@ -60,11 +62,11 @@ class Reader:
 def moments(feature: Feature, speeches: Sequence[Speech], per_column: bool) -> tuple[Tensor, Tensor]:
     """The feature's mean and deviation over `speeches`, both [width]. A constant's deviation counts as 1."""
     sums = np.zeros((2, feature.width))
-    for part in (segment for speech in speeches for segment in cut(speech, _MOMENT_FRAMES)):
+    for part in (segment for speech in speeches for segment in cut(feature, speech, _MOMENT_FRAMES)):
         values = feature(part.speech, part.start, part.stop).astype(np.float64)
         sums += values.sum(0), np.einsum("ij,ij->j", values, values)
     if not per_column:
         sums[:] = sums.mean(axis=1, keepdims=True)
-    mean, square = sums / sum(speech.frames for speech in speeches)
+    mean, square = sums / sum(map(feature.rows, speeches))
     variance = square - mean**2
     return torch.tensor(mean), torch.tensor(np.sqrt(np.where(variance > 1e-10 * square, variance, 1)))

@@ -1,13 +1,14 @@
 """Heads: from the LSTM's output to a mean and a spread."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import ClassVar
 
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lubench.distributions import Distribution
 from lubench.settings import Configurable, Count
 
 #: Keeps a predicted spread away from 0, where the KL divergence is infinite.
@@ -16,11 +17,16 @@ MIN_SPREAD = 1e-4
 
 @dataclass
 class Output:
-    """A head's result, [rows, targets]. `complexity` is the term that a Bayesian head adds to the loss."""
+    """A head's result, [rows, targets]. `complexity` is the term that a Bayesian head adds to the loss.
+
+    A head with a predictive distribution of its own gives its `family`, and that class's `parameters`.
+    """
 
     mean: Tensor
     spread: Tensor | None = None
     complexity: Tensor | float = 0.0
+    family: type[Distribution] | None = None
+    parameters: dict[str, Tensor] = field(default_factory=dict)
 
 
 class Head(Configurable, ABC):
@@ -52,7 +58,7 @@ class MultiTaskHead(Head):
 class _Mlp(nn.Module):
     def __init__(self, sizes: tuple[int, ...], targets: int, with_spread: bool) -> None:
         super().__init__()
-        self.hidden = nn.Sequential(*(m for a, b in pairwise(sizes) for m in (nn.Linear(a, b), nn.PReLU(b))))
+        self.hidden = hidden_layers(sizes)
         self.mean = nn.Linear(sizes[-1], targets)
         self.spread = nn.Linear(sizes[-1], targets) if with_spread else None
 
@@ -60,5 +66,14 @@ class _Mlp(nn.Module):
         x = self.hidden(x)
         if self.spread is None:
             return Output(self.mean(x))
-        # The shift starts the spread near 0.2. From softplus(0) = 0.7, the CCC loss has almost no gradient.
-        return Output(self.mean(x), functional.softplus(self.spread(x) - 1.5) + MIN_SPREAD)
+        return Output(self.mean(x), positive(self.spread(x)))
+
+
+def hidden_layers(sizes: tuple[int, ...]) -> nn.Sequential:
+    """Linear layers, each with a per-unit PReLU."""
+    return nn.Sequential(*(m for a, b in pairwise(sizes) for m in (nn.Linear(a, b), nn.PReLU(b))))
+
+
+def positive(x: Tensor) -> Tensor:
+    """A spread that starts near 0.2. From softplus(0) = 0.7, the CCC loss has almost no gradient."""
+    return functional.softplus(x - 1.5) + MIN_SPREAD

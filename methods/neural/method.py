@@ -21,7 +21,8 @@ from lubench.methods.neural.front_end import FrontEnd
 from lubench.methods.neural.heads import Head, Output
 from lubench.methods.neural.loop import Loop, other_state
 from lubench.methods.neural.network import Network
-from lubench.prediction import Prediction
+from lubench.methods.neural.pretrained import PretrainedFrontEnd
+from lubench.prediction import Prediction, rescaled
 from lubench.settings import Bounds, Count, NonNegative, Positive, Probability
 
 _NO_CHECKPOINTS = "Warning: %s changes attributes of its own in training, so an interrupted run starts again."
@@ -32,6 +33,8 @@ class NeuralMethod(Method):
 
     front_end: FrontEnd
     head: Head
+    #: It takes the place of `front_end` if the setting `pretrained` names a model.
+    frozen_front_end = PretrainedFrontEnd()
 
     lstm_size: Count = 256
     lstm_layers: Count = 2
@@ -54,11 +57,15 @@ class NeuralMethod(Method):
 
     @property
     def feature(self) -> Feature:  # type: ignore[override]
-        return self.front_end.feature
+        return self._front.feature
+
+    @property
+    def _front(self) -> FrontEnd:
+        return self.frozen_front_end if self.frozen_front_end.feature.pretrained else self.front_end
 
     @property
     def reducible(self) -> bool:  # type: ignore[override]
-        return self.front_end.reducible or self.head.reducible
+        return self._front.reducible or self.head.reducible
 
     def validate(self) -> None:
         for name, kind in (("front_end", FrontEnd), ("head", Head)):
@@ -69,13 +76,13 @@ class NeuralMethod(Method):
     def fit(self, train: TrainingSet) -> None:
         self._build()
         device, speeches = self.setup.device, [example.speech for example in train.examples]
-        centre, deviation = moments(self.feature, speeches, self.front_end.standardise_columns)
+        centre, deviation = moments(self.feature, speeches, self._front.standardise_columns)
         self.network.centre.copy_(centre)
         self.network.deviation.copy_(deviation)
 
         items = [(s, e.labels[s.start : s.stop]) for e in train.examples for s in self._cut(e.speech)]
         items = [(segment, labels) for segment, labels in items if labels.count.any()]
-        frames = sum(segment.stop - segment.start for segment, _ in items)
+        frames = sum(s.speech.frames if self.setup.per_clip else s.stop - s.start for s, _ in items)
         reader = Reader(self.feature, device, keep=speeches)
         # Clips left over are spread among the batches, because a CCC over a few would be noise.
         per_clip = self.setup.per_clip
@@ -118,19 +125,7 @@ class NeuralMethod(Method):
         segments = self._cut(speech)
         batches = (segments[at : at + self.batch_size] for at in range(0, len(segments), self.batch_size))
         reader = Reader(self.feature, self.setup.device)
-        outputs = (self.network(*reader(batch)) for batch in batches)
-        centre, unit = self._scale()
-        # No label's spread counts as less than the floor, so a prediction below it is wrong by construction.
-        floor = self.setup.spread_floor
-        return Prediction.join(
-            [
-                Prediction(
-                    output.mean.cpu().numpy() * unit + centre,
-                    None if output.spread is None else (output.spread.cpu().numpy() * unit).clip(min=floor),
-                )
-                for output in outputs
-            ]
-        )
+        return Prediction.join([self._prediction(self.network(*reader(batch))) for batch in batches])
 
     def state(self) -> dict[str, np.ndarray]:
         return {name: tensor.cpu().numpy() for name, tensor in self.network.state_dict().items()}
@@ -139,8 +134,22 @@ class NeuralMethod(Method):
         self._build()
         self.network.load_state_dict({name: torch.tensor(array) for name, array in state.items()})
 
+    def _prediction(self, output: Output) -> Prediction:
+        centre, unit = self._scale()
+
+        def scaled(name: str, tensor: Tensor) -> np.ndarray:
+            array = rescaled(name, tensor.cpu().numpy(), unit, centre)
+            # No label's spread counts as less than the floor, so a prediction below it must be wrong.
+            return array.clip(min=self.setup.spread_floor) if name in ("spread", "scale") else array
+
+        parameters = {name: scaled(name, tensor) for name, tensor in output.parameters.items()}
+        spread = None if output.spread is None else scaled("spread", output.spread)
+        return Prediction(
+            scaled("mean", output.mean), spread, output.family(**parameters) if output.family else None
+        )
+
     def _build(self) -> None:
-        encoder, width = self.front_end.build(self.dropout)
+        encoder, width = self._front.build(self.dropout)
         lstm = nn.LSTM(
             width,
             self.lstm_size,
@@ -157,7 +166,7 @@ class NeuralMethod(Method):
         self.network = network.to(self.setup.device)
 
     def _cut(self, speech: Speech) -> list[Segment]:
-        return cut(speech, None if self.setup.per_clip else self.sequence_frames)
+        return cut(self.feature, speech, None if self.setup.per_clip else self.sequence_frames)
 
     def _scale(self) -> tuple[float, float]:
         """The centre and unit that map the rating scale to [-1, 1], where the network works."""

@@ -1,4 +1,4 @@
-"""The terms of the paper's losses. Each is averaged over the targets, and skips rows with too few raters."""
+"""The terms of the losses. Each is averaged over the targets, and skips rows with too few raters."""
 
 from torch import Tensor
 
@@ -29,6 +29,12 @@ def student_t_kl_loss(output: Output, labels: Labels) -> Tensor:
     nu = labels.count.clip(min=RATERS_FOR_T)
     divergence = student_t_kl(labels.mean, labels.floored_spread, nu, output.mean, _spread(output))
     return labels.average(divergence, RATERS_FOR_T).mean()
+
+
+def gaussian_nll_loss(output: Output, labels: Labels) -> Tensor:
+    """The negative log-likelihood of the single ratings under the predicted Gaussian, less a constant."""
+    mean, spread = output.mean[..., None], _spread(output)[..., None]
+    return labels.average(spread.log() + ((labels.ratings - mean) / spread).square() / 2).mean()
 
 
 def _ccc_loss(truth: Tensor, prediction: Tensor, mask: Tensor) -> Tensor:

@@ -13,8 +13,7 @@ import torch
 from helpers import PAPER_METHODS, command
 from lubench import RunsFailed, UserError
 from lubench.methods.neural import Output
-from lubench.speed import data, job, measure, networks, plain, worker
-from lubench.speed import plain_mtfl
+from lubench.speed import data, job, measure, networks, plain, plain_mtfl, worker
 from lubench.speed.job import Job, Sizes
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
@@ -205,7 +204,9 @@ def test_ctrl_c_leaves_no_process_and_no_files(tmp_path):
 
 def test_the_mtfl_search_reaches_objectives_as_low_as_the_plain_one(monkeypatch):
     problems, alternate = [], plain_mtfl.alternate
-    monkeypatch.setattr(plain_mtfl, "alternate", lambda *given, **more: problems.append(given) or alternate(*given, **more))
+    monkeypatch.setattr(
+        plain_mtfl, "alternate", lambda *given, **more: problems.append(given) or alternate(*given, **more)
+    )
     for *weights, (x, signs, costs, *candidate) in zip(*both("mtfl"), problems, strict=True):
         ours, theirs = (plain_mtfl.objective(x, signs, costs, w, *candidate) for w in weights)
         assert 0.97 * theirs < ours < 1.001 * theirs

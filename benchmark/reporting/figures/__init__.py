@@ -1,14 +1,11 @@
 """The figures of a report."""
 
-import warnings
 from collections.abc import Iterator
-
-from matplotlib import style
 
 from lubench.record import Section
 from lubench.reporting.document import Picture
 from lubench.reporting.figures import labels, predictions, scores, studies
-from lubench.reporting.figures.canvas import STYLE
+from lubench.reporting.figures.canvas import styled
 from lubench.reporting.runs import Times
 from lubench.results import Results
 
@@ -17,10 +14,8 @@ _MOST_SECTIONS = 4
 
 
 def draw_all(results: Results, times: Times, own: Iterator[Picture]) -> list[Picture]:
-    """Draw a task's `own` figures and the shared one, whatever the user's matplotlib settings."""
-    with style.context(["default", STYLE]), warnings.catch_warnings():
-        # A name in another script shows as boxes in a figure, and is whole in the tables.
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    """Draw a task's `own` figures and the shared one."""
+    with styled():
         return [*own, *scores.training_time(results, times)]
 
 

@@ -1,0 +1,240 @@
+"""`lubench check`: the contract of a method, as named checks on a few seconds of generated data."""
+
+import tempfile
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lubench import training
+from lubench.audio import FRAME_SAMPLES, Speech
+from lubench.categorical.folds import Folds, cross_validate
+from lubench.checkpoints import Journal
+from lubench.choice import Choice
+from lubench.data import Corpus, Ratings, Recording
+from lubench.errors import Declined, NotFinite, UserError, explain, place_of
+from lubench.family import Family
+from lubench.hardware import computing_with
+from lubench.method import CATEGORICAL, Checkpoint, Setup
+from lubench.partitions import Partition
+from lubench.prediction import Prediction
+from lubench.registry import load_registry
+from lubench.scoring import score
+from lubench.store import Store
+
+#: Settings that make a fit brief, for a method that has them.
+_BRIEF = {"epochs": 1, "members": 2, "gammas": (1.0, 100.0), "epsilons": (1e-3,)}
+_TARGETS, _RATERS, _SPEAKERS, _FRAMES = ("arousal", "valence"), 5, 5, 12
+
+
+class _Skipped(Exception):
+    pass
+
+
+def check(
+    method: str | type,
+    *,
+    plugins: Sequence[str | Path | type] = (),
+    settings: Mapping[str, Any] | None = None,
+) -> pd.DataFrame:
+    """For each `check` and kind of `data`, a `result` of passed, failed or skipped, and its `reason`."""
+    registry, _ = load_registry([*plugins, *[method] * isinstance(method, type)])
+    choice = Choice(
+        registry.method(method if isinstance(method, str) else vars(method)["name"], "lubench check"), {}
+    )
+    if issubclass(choice.cls, Family):
+        raise UserError(
+            f"{method} stands for several methods: {', '.join(m.name for m in choice.cls.members)}"
+        )
+    choice.update(settings or {}, "--set")
+    for name, value in _BRIEF.items():
+        if choice.has(name):
+            choice.offer(name, value, f"{choice.cls.name}'s setting")
+    choice.validate(choice.cls.name)
+    rows = []
+    with tempfile.TemporaryDirectory() as folder, computing_with(1):
+        if choice.cls.task == CATEGORICAL:
+            suites = {"utterances": _Categorical(choice).checks}
+        else:
+            suites = {
+                kind: _Dimensional(choice, kind == "clips", Store(Path(folder))).checks
+                for kind in ("traces", "clips")
+            }
+        for kind, checks in suites.items():
+            rows += [(name, kind, *_outcome(each, registry.files)) for name, each in checks.items()]
+    table = pd.DataFrame(rows, columns=["check", "data", "result", "reason"])
+    if not (table["result"] != "skipped").any():
+        table.loc[0, ["result", "reason"]] = "failed", f"nothing could be checked: {table['reason'][0]}"
+    return table
+
+
+def _outcome(run: Callable[[], object], files: list[Path]) -> tuple[str, str]:
+    try:
+        run()
+    except Declined as error:
+        return "skipped", f"it declines: {error}"
+    except _Skipped as error:
+        return "skipped", str(error)
+    except Exception as error:
+        frames = {frame.filename for frame in traceback.extract_tb(error.__traceback__)}
+        places = [f" ({place_of(error, str(file))})" for file in files if str(file) in frames]
+        return "failed", explain(error) + "".join(places)
+    return "passed", ""
+
+
+def _speech(rng: np.random.Generator, level: float, samples: int) -> Speech:
+    buzz = np.cumsum(np.full(samples, rng.uniform(100, 250) / 16_000)) % 1 - 0.5
+    return Speech.from_samples(0.1 * 3**level * buzz + rng.normal(0, 0.003, samples))
+
+
+def _equal(
+    a: Mapping[str, np.ndarray], b: Mapping[str, np.ndarray], cause: str, tolerance: float = 0
+) -> None:
+    if a.keys() != b.keys() or not all(
+        np.allclose(a[k], b[k], rtol=100 * tolerance, atol=tolerance) for k in a
+    ):
+        raise UserError(cause)
+
+
+class _Dimensional:
+    """The checks for one kind of rating. Later ones use the model that the first has fitted."""
+
+    def __init__(self, choice: Choice, per_clip: bool, store: Store) -> None:
+        self.choice, self.store, self.setup = choice, store, Setup(_TARGETS, per_clip, spread_floor=0.05)
+        self.train, self.test = self._partition(0), self._partition(1, [640 * _FRAMES + 7, 16_000])
+        self._fitted: Any = None
+        self._found: Prediction | Exception | None = None
+        self.checks: dict[str, Callable[[], object]] = {
+            "shapes": self.shapes,
+            "finite output": self.finite,
+            "determinism": self.determinism,
+            "absent raters": self.absent_raters,
+            "very short audio": self.short,
+            "save and load": self.save_and_load,
+        }
+
+    def shapes(self) -> None:
+        try:
+            self._fitted = self._fit(self.train)
+            self._found = training.predict(self._fitted, self.test)
+        except (NotFinite, FloatingPointError) as error:
+            self._found = error
+            raise _Skipped("its output is not finite") from error
+
+    def finite(self) -> None:
+        if isinstance(self._found, Exception):
+            raise self._found
+        scores = score(self.test.labels, self._reference(), _TARGETS)
+        if odd := [metric for (_, metric), value in scores.items() if not np.isfinite(value)]:
+            raise UserError(f"its {odd[0]} is not finite")
+
+    def determinism(self) -> None:
+        expected = self._reference().arrays()
+        again = training.predict(self._fitted, self.test).arrays()
+        _equal(expected, again, "a second prediction differs. `predict` must not change the method")
+        again = training.predict(self._fit(self.train), self.test).arrays()
+        _equal(
+            expected,
+            again,
+            "a second fit with the same seed differs. Seed any own generator with `self.setup.seed`",
+        )
+
+    def absent_raters(self) -> None:
+        """With gaps it must train, and two more raters who never rate must change nothing."""
+        self._reference()
+        found = [self._fit(self._partition(0, gaps=True, absent=absent)) for absent in (0, 2)]
+        cause = "raters who are absent change the result. Heed `labels.mask`, or use `labels.average`"
+        without, beside = (training.predict(each, self.test).arrays() for each in found)
+        _equal(without, beside, cause, 1e-4)
+
+    def short(self) -> None:
+        self._reference()
+        training.predict(self._fitted, self._partition(2, [160, FRAME_SAMPLES + 1]))
+
+    def save_and_load(self) -> None:
+        expected = self._reference().arrays()
+        if (state := self._fitted.state()) is None:
+            raise _Skipped(
+                "it stores no weights, so `lubench predict` cannot use it. Write `state` and `restore`"
+            )
+        self.store.write_arrays("weights.safetensors", state)
+        (restored := self._new()).restore(self.store.read_arrays("weights.safetensors")[0])
+        _equal(
+            expected,
+            training.predict(restored, self.test).arrays(),
+            "a restored method predicts otherwise",
+            1e-6,
+        )
+
+    def _reference(self) -> Prediction:
+        if not isinstance(self._found, Prediction):
+            raise _Skipped("it gave no prediction")
+        return self._found
+
+    def _new(self) -> Any:
+        (method := self.choice.build()).use(self.setup)
+        return method
+
+    def _fit(self, train: Partition) -> Any:
+        training.fit(
+            method := self._new(), train, None, journal := Journal(self.store, "run"), lambda *_: None
+        )
+        journal.discard()
+        return method
+
+    def _partition(
+        self, seed: int, lengths: Sequence[int] = (), gaps: bool = False, absent: int = 0
+    ) -> Partition:
+        rng, recordings = np.random.default_rng(seed), []
+        count = _SPEAKERS * (3 if self.setup.per_clip else 1)
+        for number, samples in enumerate(
+            lengths or [FRAME_SAMPLES * (_FRAMES + n % 3) for n in range(count)]
+        ):
+            speech = _speech(rng, level := rng.uniform(-0.5, 0.5), samples)
+            rows = 1 if self.setup.per_clip else speech.frames
+            values = rng.normal(level, 0.15, (len(_TARGETS), rows, _RATERS))
+            # Some rows keep each number of raters, down to none.
+            kept = _RATERS - (number + np.arange(rows)) % 9 if gaps else np.full(rows, _RATERS)
+            values[0][np.arange(_RATERS) >= np.where(kept < 0, _RATERS, kept)[:, None]] = np.nan
+            values = np.pad(values, ((0, 0), (0, 0), (0, absent)), constant_values=np.nan)
+            ratings = dict(zip(_TARGETS, map(Ratings, values), strict=True))
+            recordings.append(Recording(f"{number:02d}", str(number % _SPEAKERS), "train", speech, ratings))
+        return Partition.prepare(Corpus(recordings, self.setup.per_clip), recordings, 0.05, weighted=False)
+
+
+class _Categorical:
+    def __init__(self, choice: Choice) -> None:
+        self.choice, rng = choice, np.random.default_rng(0)
+        self.speeches = [_speech(rng, rng.uniform(-0.5, 0.5), 160 if n == 0 else 4000) for n in range(30)]
+        self.y = (np.arange(30)[:, None, None] // 3 + np.arange(4).reshape(2, 2)) % 3 == 0
+        self.checks: dict[str, Callable[[], object]] = {
+            "shapes and finite output": lambda: self._decisions(self.y),
+            "determinism": lambda: _equal(
+                self._decisions(self.y), self._decisions(self.y), "a second fit differs"
+            ),
+            "an emotion of one speaker": lambda: self._decisions(
+                self.y & (np.arange(30) % 3 == 0)[:, None, None]
+            ),
+        }
+
+    def _decisions(self, y: np.ndarray) -> dict[str, np.ndarray]:
+        def build() -> Any:
+            (method := self.choice.build()).use(Setup((), per_clip=True))
+            return method
+
+        speakers = np.arange(len(y)) % 3
+        data = Folds(
+            self.speeches,
+            speakers,
+            speakers,
+            np.arange(len(y)),
+            y,
+            ("own", "perceived"),
+            ("a", "b"),
+            "audio",
+            None,
+        )
+        return {"": cross_validate(build, data, Checkpoint(), [], lambda *_: None)}

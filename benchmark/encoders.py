@@ -1,0 +1,132 @@
+"""Pretrained speech encoders of the Whisper and wav2vec2 families, from Hugging Face or a folder."""
+
+import importlib.util
+import json
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import gelu
+
+from lubench.audio import FRAME_SAMPLES, SAMPLE_RATE
+from lubench.errors import UserError
+from lubench.files import digest, file_key, read_text
+
+#: Whisper has positions for 30 s.
+MOST_FRAMES = 750
+_LOCK = threading.Lock()
+_WAV2VEC2_STRIDES, _WAV2VEC2_KERNELS = [5, 2, 2, 2, 2, 2, 2], [10, 3, 3, 3, 3, 2, 2]
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """A model's files. `depth` counts its hidden states, of which 0 is the input to the first layer."""
+
+    folder: Path
+    whisper: bool
+    depth: int
+    width: int
+
+    @cached_property
+    def key(self) -> str:
+        """A hash of the weights and the preprocessing."""
+        return digest(
+            [file_key(file) for file in (*_weights(self.folder), self.folder / "preprocessor_config.json")]
+        )
+
+    def __call__(self, samples: np.ndarray, device: str) -> np.ndarray:
+        """[frames, depth, width] for whole frames of audio, `MOST_FRAMES` at most. Two steps make a frame."""
+        with _LOCK:
+            encode = _load(self, device)
+        with torch.inference_mode():
+            states = torch.stack(encode(samples), dim=2)[0]
+            return states.unflatten(0, (len(samples) // FRAME_SAMPLES, 2)).mean(1).cpu().numpy()
+
+
+@cache
+def find(name: str) -> Encoder:
+    """The model in the folder `name`, or else the one of that name at Hugging Face."""
+    if not importlib.util.find_spec("transformers"):
+        raise UserError(
+            f"pretrained={name} needs transformers. In the clone, run: pip install '.[transformers]'"
+        )
+    local = (folder := Path(name).expanduser()).is_dir()
+    folder = folder if local else _download(name, "*config.json")
+    config = json.loads(read_text(folder / "config.json"))
+    whisper = config.get("model_type") == "whisper"
+    if not whisper and (config.get("conv_stride"), config.get("conv_kernel")) != (
+        _WAV2VEC2_STRIDES,
+        _WAV2VEC2_KERNELS,
+    ):
+        raise UserError(
+            f"{name}: is a {config.get('model_type')} model, and not of the Whisper or wav2vec2 family"
+        )
+    for pattern in () if local else ("model*.safetensors*", "pytorch_model*.bin*"):
+        if _weights(_download(name, pattern)):
+            break
+    if not (_weights(folder) and (folder / "preprocessor_config.json").is_file()):
+        raise UserError(
+            f"{name}: needs its weights and a preprocessor_config.json, as `save_pretrained` writes them"
+        )
+    depth, width = ("encoder_layers", "d_model") if whisper else ("num_hidden_layers", "hidden_size")
+    return Encoder(folder, whisper, config[depth] + 1, config[width])
+
+
+def _download(name: str, pattern: str) -> Path:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
+
+    try:
+        with disable_progress_bars():
+            return Path(snapshot_download(name, allow_patterns=pattern, ignore_patterns="*fp32*"))
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise UserError(
+            f"{name}: no such folder, and Hugging Face does not give that model ({cause})"
+        ) from error
+
+
+def _weights(folder: Path) -> list[Path]:
+    return sorted(folder.glob("model*.safetensors")) or sorted(folder.glob("pytorch_model*.bin"))
+
+
+@cache
+def _load(encoder: Encoder, device: str) -> Callable[[np.ndarray], list[Tensor]]:
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    extractor = transformers.AutoFeatureExtractor.from_pretrained(encoder.folder)
+    model, found = transformers.AutoModel.from_pretrained(
+        encoder.folder, dtype=torch.float32, output_loading_info=True
+    )
+    # A weight that the files lack would be random. The mask's embedding serves pretraining alone.
+    if missing := sorted(
+        key for key in found["missing_keys"] if not key.startswith(("masked_spec", "decoder."))
+    ):
+        raise UserError(f"{encoder.folder}: lacks weights of the encoder, such as {missing[0]}")
+    model = (model.encoder if encoder.whisper else model).eval().to(device)
+
+    def prepared(samples: np.ndarray) -> Tensor:
+        inputs = extractor(samples, sampling_rate=SAMPLE_RATE, padding="longest", return_tensors="pt")
+        return inputs[extractor.model_input_names[0]].to(device)
+
+    if encoder.whisper:
+        return lambda samples: _whisper(model, prepared(samples))
+    # A step hears 400 samples and advances by 320, so this centres two of them on each frame.
+    return lambda samples: list(model(prepared(np.pad(samples, 40)), output_hidden_states=True).hidden_states)
+
+
+def _whisper(model: Any, mel: Tensor) -> list[Tensor]:
+    """The encoder's own steps. It would pad to 30 s, which makes a short clip cost ten times as much."""
+    x = gelu(model.conv2(gelu(model.conv1(mel)))).mT
+    states = [x + model.embed_positions.weight[: x.shape[1]]]
+    for layer in model.layers:
+        states.append(layer(states[-1], None))
+    return [*states[:-1], model.layer_norm(states[-1])]

@@ -1,0 +1,18 @@
+from torch import Tensor
+
+from lubench.labels import Labels
+from lubench.methods.neural.functionals import EgemapsFrontEnd
+from lubench.methods.neural.heads import MultiTaskHead, Output
+from lubench.methods.neural.method import NeuralMethod
+from lubench.methods.neural.terms import gaussian_nll_loss
+
+
+class GaussianNll(NeuralMethod):
+    """A mean and a deviation, fitted to the single ratings by maximum likelihood."""
+
+    name = "gaussian-nll"
+    front_end = EgemapsFrontEnd()
+    head = MultiTaskHead()
+
+    def loss(self, output: Output, labels: Labels) -> Tensor:
+        return gaussian_nll_loss(output, labels)

@@ -1,0 +1,90 @@
+from typing import Annotated
+
+import numpy as np
+
+from lubench.audio import Speech
+from lubench.distributions import GaussianMixture
+from lubench.errors import Declined
+from lubench.labels import RATERS_FOR_SPREAD, Labels
+from lubench.method import Method, TrainingSet
+from lubench.methods._calibration import concordant, squared_errors
+from lubench.methods.ensemble import Ensemble, averaged
+from lubench.prediction import Prediction
+from lubench.settings import Bounds
+
+#: The calibration looks at no more rows than these, evenly spaced.
+_MOST_ROWS = 5000
+_BLURS = np.linspace(0, 1, 11)
+
+
+class Panel(Ensemble):
+    """An ensemble of `shares` whose members each miss some speakers, and are calibrated on those.
+
+    The mean and the spread are stretched to the raters' own range. The predictive distribution is scaled to
+    its errors, and then blurred towards a Gaussian until its 90 % interval covers 90 %.
+    """
+
+    name = "panel"
+    default_base = "shares"
+    min_raters = RATERS_FOR_SPREAD
+    #: How far from 0.9 the coverage may lie before the distribution is blurred.
+    slack: Annotated[float, Bounds(ge=0, le=1)] = 0.01
+
+    def member(self, train: TrainingSet, number: int) -> Method:
+        return self.train(train.split(number, self.members)[0], number)
+
+    def fit(self, train: TrainingSet) -> None:
+        if len({each.speaker for each in train.examples}) < self.members:
+            raise Declined(f"it needs as many training speakers as `members`, which is {self.members}")
+        super().fit(train)
+        held = [train.split(number, self.members)[1] for number in range(self.members)]
+        step = -(-len(train.labels) // _MOST_ROWS)
+        pairs = [
+            (method, each) for method, own in zip(self.fitted, held, strict=True) for each in own.examples
+        ]
+        starts = np.cumsum([0, *(len(each.labels) for _, each in pairs)])
+        chosen = [
+            (m, each, slice(-at % step, None, step)) for (m, each), at in zip(pairs, starts, strict=False)
+        ]
+        chosen = [(m, each, rows) for m, each, rows in chosen if len(each.labels[rows])]
+        found = Prediction.join(
+            [averaged([m.predict(each.speech)[rows]], self.setup) for m, each, rows in chosen]
+        )
+        self._calibrate(found, Labels.join([each.labels[rows] for _, each, rows in chosen]))
+
+    def predict(self, speech: Speech) -> Prediction:
+        found = super().predict(speech)
+        # The curves predict before the calibration.
+        return self._adjusted(found, self.blur) if hasattr(self, "blur") else found
+
+    def _calibrate(self, found: Prediction, labels: Labels) -> None:
+        if found.spread is None or (given := found.predictive) is None:
+            raise Declined("its base must predict a spread")
+        rated = list(enumerate((labels.count >= RATERS_FOR_SPREAD).T))
+        self.lines = np.array(
+            [
+                [concordant(ours[rows, target], truth[rows, target]) for target, rows in rated]
+                for ours, truth in ((found.mean, labels.mean), (found.spread, labels.spread))
+            ]
+        )
+        self.width = np.sqrt(labels.average(squared_errors(given.mean(), labels) / given.deviation() ** 2))
+        misses = []
+        for blur in _BLURS:
+            cdf = self._adjusted(found, np.full(len(rated), blur)).distribution.cdf(labels.ratings)  # type: ignore[union-attr]
+            misses.append(np.abs(labels.average(np.abs(cdf - 0.5) <= 0.45) - 0.9).clip(min=self.slack))
+        self.blur = _BLURS[np.argmin(misses, axis=0)]
+
+    def _adjusted(self, found: Prediction, blur: np.ndarray) -> Prediction:
+        """A `blur` of 1 leaves a Gaussian. None changes the distribution's mean or deviation."""
+        given = found.distribution
+        assert isinstance(given, GaussianMixture)
+        gain, offset = self.lines.transpose(2, 0, 1)[:, :, None]
+        mean, spread = np.stack([found.mean, found.spread]) * gain + offset  # type: ignore[list-item]
+        centre, deviation, blur, width = (
+            each[..., None] for each in (given.mean(), given.deviation(), blur, self.width)
+        )
+        loc = centre + width * np.sqrt(1 - blur**2) * (given.loc - centre)
+        scale = width * np.sqrt((1 - blur**2) * given.scale**2 + (blur * deviation) ** 2)
+        return Prediction(
+            mean, spread.clip(min=self.setup.spread_floor), GaussianMixture(loc, scale, given.weights)
+        )

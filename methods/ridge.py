@@ -1,0 +1,58 @@
+import numpy as np
+
+from lubench.audio import Speech
+from lubench.features import Feature
+from lubench.labels import RATERS_FOR_SPREAD
+from lubench.method import Method, TrainingSet
+from lubench.methods.joint.search import Grid
+from lubench.prediction import Prediction
+from lubench.pretrained import Pretrained
+from lubench.smile import Egemaps
+
+
+class Ridge(Method):
+    """Ridge regression for the mean and the spread. Held-out training speakers choose each one's penalty."""
+
+    name = "ridge"
+    min_raters = RATERS_FOR_SPREAD
+    functionals, states = Egemaps(), Pretrained()
+    #: For each training row, on standardised inputs.
+    alphas: Grid = (0.01, 0.1, 1.0, 10.0, 100.0)
+
+    @property
+    def feature(self) -> Feature:  # type: ignore[override]
+        return self.states if self.states.pretrained else self.functionals
+
+    def fit(self, train: TrainingSet) -> None:
+        rest, held = train.split()
+        x, y = self._columns(held)
+        self._solve(rest, np.array(self.alphas)[:, None].repeat(y.shape[1], axis=1))
+        errors = np.square((x @ self.weights + self.bias).reshape(len(x), -1, y.shape[1]) - y[:, None]).mean(
+            0
+        )
+        self._solve(train, np.array(self.alphas)[errors.argmin(0)][None])
+
+    def predict(self, speech: Speech) -> Prediction:
+        step = self.rows(speech) if self.setup.per_clip else 10_000
+        blocks = [
+            self.inputs(speech, at, at + step) @ self.weights for at in range(0, self.rows(speech), step)
+        ]
+        mean, spread = np.hsplit(np.concatenate(blocks) + self.bias, 2)
+        return Prediction(mean, spread.clip(min=self.setup.spread_floor))
+
+    def _columns(self, train: TrainingSet) -> tuple[np.ndarray, np.ndarray]:
+        x, labels = self.table(train)
+        return x, np.hstack([labels.mean, labels.spread])
+
+    def _solve(self, train: TrainingSet, alphas: np.ndarray) -> None:
+        """Fit every column once for each row of `alphas`, from one Gram matrix."""
+        from sklearn.linear_model import ridge_regression
+
+        x, y = self._columns(train)
+        centre, deviation, y = x.mean(0, np.float64), x.std(0), np.tile(y, len(alphas))
+        deviation[deviation <= 1e-6 * np.abs(centre)] = np.inf
+        x -= centre
+        x /= deviation
+        weights = ridge_regression(x, y - y.mean(0), len(x) * alphas.ravel(), solver="cholesky")
+        self.weights = np.ascontiguousarray((weights / deviation).T)
+        self.bias = y.mean(0) - centre @ self.weights

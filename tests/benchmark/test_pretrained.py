@@ -1,0 +1,114 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+import lubench
+from helpers import PAPER_METHODS, entries, predictions, run, tone
+from lubench import Pretrained, Speech, UserError
+from lubench.encoders import find
+
+WHISPER = "openai/whisper-tiny"
+
+
+@pytest.fixture(scope="module")
+def whisper():
+    try:
+        find(WHISPER)
+    except UserError as error:
+        pytest.skip(str(error))
+    return WHISPER
+
+
+def write_wavlm(folder, seed=0):
+    """A model of the wav2vec2 family with random weights, whose first states hear only their step."""
+    torch.manual_seed(seed)
+    sizes = {"hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 16, "num_hidden_layers": 2}
+    near = {"num_conv_pos_embeddings": 1, "num_conv_pos_embedding_groups": 1, "feat_extract_norm": "layer"}
+    transformers.WavLMModel(transformers.WavLMConfig(conv_dim=[8] * 7, **sizes, **near)).save_pretrained(
+        folder
+    )
+    transformers.Wav2Vec2FeatureExtractor(do_normalize=False).save_pretrained(folder)
+    return str(folder)
+
+
+def noise(seconds):
+    return np.random.default_rng(0).normal(0, 0.05, round(seconds * 16_000)).astype(np.float32)
+
+
+def test_on_30_seconds_whisper_gives_the_stock_encoders_states(whisper):
+    samples = noise(30) + tone(30).astype(np.float32)
+    mel = transformers.AutoFeatureExtractor.from_pretrained(whisper)(
+        samples, sampling_rate=16_000, return_tensors="pt"
+    )
+    with torch.no_grad():
+        stock = transformers.WhisperModel.from_pretrained(whisper).encoder(
+            mel.input_features, output_hidden_states=True
+        )
+    expected = np.hstack([(each[0, ::2] + each[0, 1::2]) / 2 for each in stock.hidden_states])
+    feature = Pretrained(pretrained=whisper, pretrained_layers=range(5))
+    np.testing.assert_allclose(feature.compute(speech := Speech.from_samples(samples)), expected, atol=1e-3)
+    feature.adapt(clips=True, device="cpu")
+    layers = expected.reshape(750, 5, 384).astype(float)
+    np.testing.assert_allclose(
+        feature(speech)[0], np.stack([layers.mean(0), layers.std(0)], 1).ravel(), atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("family", ["whisper", "wav2vec2"])
+def test_a_burst_lands_on_its_frame_in_every_window(tmp_path, request, family):
+    name = request.getfixturevalue("whisper") if family == "whisper" else write_wavlm(tmp_path)
+    feature, frames, plain = (
+        Pretrained(pretrained=name, pretrained_layers=[0]),
+        [3, 599, 700, 790],
+        noise(32.01),
+    )
+    samples = plain.copy()
+    for frame in frames:
+        samples[640 * frame :][:640] += tone(0.04, 0.3, 1000)
+    change = np.linalg.norm(np.subtract(*(feature(Speech.from_samples(x)) for x in (samples, plain))), axis=1)
+    assert (len(change), sorted(change.argsort()[-4:])) == (801, frames)
+
+
+@pytest.mark.parametrize("kind", ["clips", "traces"])
+def test_every_head_and_loss_trains_on_it(tmp_path, request, kind):
+    names = [*PAPER_METHODS, "ridge", "mc-dropout", "evidential", "panel", "spread-from-mean"]
+    scores = run(
+        request.getfixturevalue(kind),
+        tmp_path / "out",
+        names,
+        members=2,
+        pretrained=write_wavlm(tmp_path / "m"),
+    )
+    assert (set(scores["method"]), scores["value"].notna().all()) == (set(names), True)
+    found = predictions(tmp_path / "out")
+    # On one front end, these two are one method.
+    np.testing.assert_array_equal(found["e2e", 0, "test"]["mean"], found["stl", 0, "test"]["mean"])
+
+
+def test_a_run_predicts_with_its_own_encoder_wherever_that_is_now(tmp_path, clips):
+    run(clips, out := tmp_path / "out", ["gaussian-nll"], pretrained=write_wavlm(tmp_path / "a"))
+    folder, audio = out / entries(out)[0]["run"], clips.parent / "audio/10.wav"
+    moved = str(shutil.move(tmp_path / "a", tmp_path / "b"))
+    found = lubench.predict(folder, audio, settings={"pretrained": moved})
+    assert found["valence_mean"][0] == pytest.approx(
+        predictions(out)["gaussian-nll", 0, "test"]["mean"][0, 1], abs=1e-6
+    )
+    with pytest.raises(UserError, match="has other weights"):
+        lubench.predict(folder, audio, settings={"pretrained": write_wavlm(tmp_path / "c", seed=1)})
+
+
+def test_a_model_that_cannot_serve_is_refused_before_training(tmp_path, clips):
+    transformers.BertConfig().save_pretrained(tmp_path / "bert")
+    transformers.Wav2Vec2Config().save_pretrained(tmp_path / "bare")
+    for settings, words in (
+        ({"pretrained": str(tmp_path / "bert")}, "is a bert model"),
+        ({"pretrained": str(tmp_path / "bare")}, "needs its weights"),
+        ({"pretrained": str(tmp_path / "no/such/folder")}, "no such folder"),
+        ({"pretrained": write_wavlm(tmp_path / "m"), "pretrained_layers": [3]}, "only the layers 0 to 2"),
+    ):
+        with pytest.raises(UserError, match=words):
+            run(clips, tmp_path / "out", ["stl"], **settings)
+    assert not (tmp_path / "out").exists()
