@@ -3,7 +3,10 @@
 import tempfile
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -51,8 +54,9 @@ def check(
         )
     choice.update(settings or {}, "--set")
     for name, value in _BRIEF.items():
-        if choice.has(name):
-            choice.offer(name, value, f"{choice.cls.name}'s setting")
+        # A plugin's setting of that name may be of another kind.
+        with suppress(UserError):
+            choice.offer(name, value, "")
     choice.validate(choice.cls.name)
     rows = []
     with tempfile.TemporaryDirectory() as folder, computing_with(1):
@@ -143,9 +147,14 @@ class _Dimensional:
         )
 
     def absent_raters(self) -> None:
-        """With gaps it must train, and two more raters who never rate must change nothing."""
+        """With gaps it must train, and what stands in for an absent rating must change nothing."""
         self._reference()
-        found = [self._fit(self._partition(0, gaps=True, absent=absent)) for absent in (0, 2)]
+        train = self._partition(0, gaps=True)
+        other = [
+            replace(e, labels=replace(e.labels, ratings=e.labels.ratings + np.float32(0.7) * ~e.labels.mask))
+            for e in train.examples()
+        ]
+        found = [self._fit(each) for each in (train, SimpleNamespace(examples=lambda: other))]
         cause = "raters who are absent change the result. Heed `labels.mask`, or use `labels.average`"
         without, beside = (training.predict(each, self.test).arrays() for each in found)
         _equal(without, beside, cause, 1e-4)
@@ -178,28 +187,28 @@ class _Dimensional:
         (method := self.choice.build()).use(self.setup)
         return method
 
-    def _fit(self, train: Partition) -> Any:
+    def _fit(self, train: Any) -> Any:
         training.fit(
             method := self._new(), train, None, journal := Journal(self.store, "run"), lambda *_: None
         )
         journal.discard()
         return method
 
-    def _partition(
-        self, seed: int, lengths: Sequence[int] = (), gaps: bool = False, absent: int = 0
-    ) -> Partition:
+    def _partition(self, seed: int, lengths: Sequence[int] = (), gaps: bool = False) -> Partition:
         rng, recordings = np.random.default_rng(seed), []
-        count = _SPEAKERS * (3 if self.setup.per_clip else 1)
+        count, raters = (
+            _SPEAKERS * (8 if self.setup.per_clip else 1),
+            max(_RATERS, self.choice.cls.min_raters),
+        )
         for number, samples in enumerate(
             lengths or [FRAME_SAMPLES * (_FRAMES + n % 3) for n in range(count)]
         ):
             speech = _speech(rng, level := rng.uniform(-0.5, 0.5), samples)
             rows = 1 if self.setup.per_clip else speech.frames
-            values = rng.normal(level, 0.15, (len(_TARGETS), rows, _RATERS))
+            values = rng.normal(level, 0.15, (len(_TARGETS), rows, raters))
             # Some rows keep each number of raters, down to none.
-            kept = _RATERS - (number + np.arange(rows)) % 9 if gaps else np.full(rows, _RATERS)
-            values[0][np.arange(_RATERS) >= np.where(kept < 0, _RATERS, kept)[:, None]] = np.nan
-            values = np.pad(values, ((0, 0), (0, 0), (0, absent)), constant_values=np.nan)
+            kept = raters - (number + np.arange(rows)) % (2 * raters) if gaps else np.full(rows, raters)
+            values[0][np.arange(raters) >= np.where(kept < 0, raters, kept)[:, None]] = np.nan
             ratings = dict(zip(_TARGETS, map(Ratings, values), strict=True))
             recordings.append(Recording(f"{number:02d}", str(number % _SPEAKERS), "train", speech, ratings))
         return Partition.prepare(Corpus(recordings, self.setup.per_clip), recordings, 0.05, weighted=False)

@@ -119,7 +119,7 @@ def compare(
     ignore: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Do not group by it.")] = None,
     anchors: Annotated[
         list[str] | None,
-        typer.Option("--anchor", metavar="METHOD", help="Keep it out of the marks. By default, `constant`."),
+        typer.Option("--anchor", metavar="METHOD", help="Keep it out of the marks. By default, the anchors."),
     ] = None,
 ) -> None:
     """Test and tabulate scores that were made anywhere."""

@@ -19,6 +19,8 @@ from lubench.tabular import Sheet, recode, unguarded
 
 _REQUIRED = ["method", "seed", "metric", "value"]
 
+_ANCHORS = ("constant", "histogram", "always")
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -137,7 +139,7 @@ def _anchors(given: Sequence[str] | None, methods: list[str]) -> list[str]:
     for name in given or ():
         if name and name.casefold() not in names:
             raise UserError(f"--anchor: {unknown('method', name, methods)}")
-    return [names[n.casefold()] for n in (["constant"] if given is None else given) if n.casefold() in names]
+    return [names[n.casefold()] for n in (_ANCHORS if given is None else given) if n.casefold() in names]
 
 
 def _groups(rows: pd.DataFrame, names: list[str]) -> Iterator[tuple[dict[str, str], pd.DataFrame]]:

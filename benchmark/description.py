@@ -18,6 +18,8 @@ from lubench.progress import plural
 from lubench.protocol import Protocol, Reported
 from lubench.record import THINNED_TRUTH, TOO_FEW_RATERS, About, Record, Section
 
+_FEW_VALUES, _SAMPLED_ROWS = 21, 20_000
+
 
 def describe(
     experiment: Experiment,
@@ -34,7 +36,7 @@ def describe(
         [label for label, choice in experiment.methods.items() if choice.cls.anchor],
         sections,
         entries=[],
-        axes=experiment.grid.columns,
+        axes=list(dict.fromkeys([*experiment.grid.columns, *sections[0].condition])),
         about={
             label: About(
                 v.choice.cls.name, v.base, v.axes, identities[label].key, precisions[label], _budget(v.choice)
@@ -85,10 +87,12 @@ def _changed(choice: Choice) -> dict[str, object]:
 
 def _budget(choice: Choice) -> str:
     full = choice.cls().budget()
-    return ", ".join(
-        plural(count, unit) + (f" (reduced from {full[unit]:,})" if count < full.get(unit, 0) else "")
-        for unit, count in choice.build().budget().items()
-    )
+    parts = []
+    for unit, count in choice.build().budget().items():
+        noun, *rest = unit.split()
+        reduced = [f"(reduced from {full[unit]:,})"] if count < full.get(unit, 0) else []
+        parts.append(" ".join([plural(count, noun), *rest, *reduced]))
+    return ", ".join(parts)
 
 
 def _data_notes(source: Protocol, test: Protocol, part: Partition) -> Iterator[str]:
@@ -107,6 +111,14 @@ def _data_notes(source: Protocol, test: Protocol, part: Partition) -> Iterator[s
     for each in corpora:
         if left_out := "; ".join(f"{k} ({n:,})" for k, n in each.corpus.left_out.items()):
             yield f"Left out of {each.name}: {left_out}."
+    first = part.labels[:: -(-len(part.labels) // _SAMPLED_ROWS)]
+    if (values := len(np.unique(first.ratings[:, 0][first.mask[:, 0]]))) <= min(
+        _FEW_VALUES, first.count.sum() / 100
+    ):
+        yield (
+            f"Ratings take as few as {values} values, so nll and crps reward peaks at those, even without "
+            "any audio. The anchor histogram shows how much."
+        )
     needs = {1: "any score", RATERS_FOR_SPREAD: "ccc_std or either KL", RATERS_FOR_T: "kl_t"}
     for target, counts in zip(part.targets, part.labels.count.T, strict=True):
         short = [

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import gelu
 
+from lubench import randomness
 from lubench.audio import FRAME_SAMPLES, SAMPLE_RATE
 from lubench.errors import UserError
 from lubench.files import digest, file_key, read_text
@@ -32,26 +33,32 @@ class Encoder:
     whisper: bool
     depth: int
     width: int
+    #: With their sizes and times, so that a folder that is written again is another encoder.
+    files: tuple[tuple[Path, int, int], ...]
 
     @cached_property
     def key(self) -> str:
-        """A hash of the weights and the preprocessing."""
-        return digest(
-            [file_key(file) for file in (*_weights(self.folder), self.folder / "preprocessor_config.json")]
-        )
+        """A hash of the weights, the architecture and the preprocessing."""
+        return digest([file_key(file) for file, *_ in self.files])
 
     def __call__(self, samples: np.ndarray, device: str) -> np.ndarray:
         """[frames, depth, width] for whole frames of audio, `MOST_FRAMES` at most. Two steps make a frame."""
-        with _LOCK:
-            encode = _load(self, device)
-        with torch.inference_mode():
+        # Loading, and wav2vec2's layers, draw random numbers. A method's own must not depend on the cache.
+        with randomness.borrowed("cpu"), torch.inference_mode():
+            with _LOCK, torch.inference_mode(False):
+                encode = _load(self, device)
             states = torch.stack(encode(samples), dim=2)[0]
             return states.unflatten(0, (len(samples) // FRAME_SAMPLES, 2)).mean(1).cpu().numpy()
 
 
-@cache
 def find(name: str) -> Encoder:
     """The model in the folder `name`, or else the one of that name at Hugging Face."""
+    folder = Path(name).expanduser()
+    return _found(name, folder.resolve(), _stamps(folder))
+
+
+@cache
+def _found(name: str, *_: object) -> Encoder:
     if not importlib.util.find_spec("transformers"):
         raise UserError(
             f"pretrained={name} needs transformers. In the clone, run: pip install '.[transformers]'"
@@ -75,7 +82,7 @@ def find(name: str) -> Encoder:
             f"{name}: needs its weights and a preprocessor_config.json, as `save_pretrained` writes them"
         )
     depth, width = ("encoder_layers", "d_model") if whisper else ("num_hidden_layers", "hidden_size")
-    return Encoder(folder, whisper, config[depth] + 1, config[width])
+    return Encoder(folder.absolute(), whisper, config[depth] + 1, config[width], _stamps(folder.absolute()))
 
 
 def _download(name: str, pattern: str) -> Path:
@@ -90,6 +97,11 @@ def _download(name: str, pattern: str) -> Path:
         raise UserError(
             f"{name}: no such folder, and Hugging Face does not give that model ({cause})"
         ) from error
+
+
+def _stamps(folder: Path) -> tuple[tuple[Path, int, int], ...]:
+    files = *_weights(folder), folder / "config.json", folder / "preprocessor_config.json"
+    return tuple((file, file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file())
 
 
 def _weights(folder: Path) -> list[Path]:

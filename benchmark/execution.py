@@ -75,7 +75,6 @@ def check_raters(method: Method, train: Partition) -> None:
 
 def _train_and_predict(run: Run, store: Store, threads: int, progress: Progress) -> None:
     method = _restore(run, store) or _train(run, store, threads, progress)
-    store.write_json(f"{run.folder}/readout.json", run.corpus.readout)
     for reported in run.corpus.reported:
         if not store.has(run.predictions(reported)):
             _store_prediction(run, store, reported, reported.readout.predict(method, reported.data))

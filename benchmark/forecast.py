@@ -25,6 +25,7 @@ from lubench.progress import Display, clock, plural
 from lubench.sharing import lenders
 from lubench.store import Store
 from lubench.watch import makespan
+from lubench.wrapper import Wrapper
 
 #: A trial trains on this much audio, which is two batches at the paper's sizes.
 _TRIAL_FRAMES = 120 * FRAME_RATE
@@ -112,7 +113,9 @@ def _costs(run: Run, plan: Plan, store: Store) -> tuple[float, float]:
     """The seconds to fit and to predict. A finished seed tells the first better than the trial does."""
     if plan.allocation.slurm:
         run = run.on("cpu", "float32")
-    method, corpus = run.method(), run.corpus
+    method, corpus, fits = run.method(), run.corpus, 1.0
+    if isinstance(method, Wrapper):
+        fits, method = method.fits, method.new()
     examples = _sample(corpus.train, run.setup.per_clip)
     for example in examples if method.feature else []:
         method.feature.prepare(example.speech)
@@ -137,7 +140,7 @@ def _costs(run: Run, plan: Plan, store: Store) -> tuple[float, float]:
     epoch = (marks[-1] - marks[0]) / (len(marks) - 1) * _frames(corpus.train) / frames
     fit = max(planned[0], 1) * epoch + planned[0] * per_frame * _frames(corpus.monitor)
     predicting = per_frame * sum(_frames(each.data) for each in corpus.reported)
-    return fmean(_known_seconds(run, plan, store) or [fit]), predicting
+    return fmean(_known_seconds(run, plan, store) or [fits * fit]), fits * predicting
 
 
 def _known_seconds(run: Run, plan: Plan, store: Store) -> list[float]:
@@ -147,13 +150,12 @@ def _known_seconds(run: Run, plan: Plan, store: Store) -> list[float]:
 
 
 def _sample(train: Partition, per_clip: bool) -> list[Example]:
-    examples = train.sample(_TRIAL_FRAMES).examples()
+    """The openings of several recordings, since a method may hold some speakers out."""
     if per_clip:
-        return examples
-    return [
-        replace(e, speech=_opening(e.speech, _TRIAL_FRAMES), labels=e.labels[:_TRIAL_FRAMES])
-        for e in examples
-    ]
+        return train.sample(_TRIAL_FRAMES).examples()
+    frames = _TRIAL_FRAMES // 5
+    examples = train.sample(_TRIAL_FRAMES, frames).examples()
+    return [replace(e, speech=_opening(e.speech, frames), labels=e.labels[:frames]) for e in examples]
 
 
 def _opening(speech: Speech, frames: int) -> Speech:

@@ -64,7 +64,8 @@ def computing_with(threads: int, device: str = "cpu") -> Iterator[None]:
 def versions() -> dict[str, str]:
     """The versions of everything that can move a score."""
     found = {"python": platform.python_version(), "platform": f"{platform.system()} {platform.machine()}"}
-    for package in ("lubench", "torch", "numpy", "scipy", "scikit-learn", "opensmile", "soundfile", "soxr"):
+    numerics = "torch", "numpy", "scipy", "scikit-learn", "numba", "transformers"
+    for package in ("lubench", *numerics, "opensmile", "soundfile", "soxr"):
         with suppress(PackageNotFoundError):
             found[package] = version(package)
     return found

@@ -7,6 +7,7 @@ from lubench.choice import Choice
 from lubench.files import digest
 from lubench.fingerprint import code_hash, files_reached, fingerprint, live_values, source_hash
 from lubench.method import Learner
+from lubench.wrapper import Wrapper
 
 
 @dataclass(frozen=True)
@@ -26,11 +27,11 @@ class Identity:
     def of(cls, choice: Choice) -> "Identity":
         method: Learner = choice.build()
         feature = method.feature.key if method.feature else None
-        values = digest(method.settings()), live_values(choice.cls)
+        values = digest(method.settings()), live_values(_own(choice))
         # The data enter a run's key by content, so the code that prepares them need not.
         source = fingerprint(choice.cls), fingerprint(training, randomness, harness=False)
         key = digest(choice.cls.__qualname__, choice.cls.name, values, feature, source)
-        if choice.cls.__module__ == "__main__" or "<locals>" in choice.cls.__qualname__:
+        if _own(choice).__module__ == "__main__" or "<locals>" in _own(choice).__qualname__:
             return cls(key, feature, *values, None, files_reached(choice.cls))
         return cls(key, feature, *values, _source(choice), {})
 
@@ -40,8 +41,13 @@ class Identity:
             return False
         if self.source is None:
             return all(code_hash(file) == hashed for file, hashed in self.files.items())
-        return (self.variables, self.source) == (live_values(choice.cls), _source(choice))
+        return (self.variables, self.source) == (live_values(_own(choice)), _source(choice))
 
 
 def _source(choice: Choice) -> str:
     return digest(source_hash(choice.cls), source_hash(training, randomness, harness=False))
+
+
+def _own(choice: Choice) -> type:
+    """The class that may be a user's: of a wrapper, its base."""
+    return choice.cls.base if issubclass(choice.cls, Wrapper) else choice.cls

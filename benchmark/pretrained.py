@@ -1,11 +1,14 @@
 """A frozen pretrained encoder's hidden states, as a feature."""
 
 from collections.abc import Iterator
+from functools import cached_property
+from importlib.metadata import version
 from typing import Annotated
 
 import numpy as np
 import torch
 
+from lubench import encoders
 from lubench.audio import FRAME_SAMPLES, Speech
 from lubench.encoders import MOST_FRAMES, Encoder, find
 from lubench.errors import UserError
@@ -31,7 +34,7 @@ class Pretrained(Feature):
     pretrained_layers: Annotated[tuple[Annotated[int, Bounds(ge=0)], ...], Bounds(min_length=1)] | None = None
     _device = "cpu"
 
-    @property
+    @cached_property
     def encoder(self) -> Encoder:
         if not self.pretrained:
             raise UserError("Pretrained needs a model, as in Pretrained(pretrained='openai/whisper-tiny')")
@@ -58,7 +61,7 @@ class Pretrained(Feature):
         self.version()
 
     def version(self) -> str:
-        return digest(self.encoder.key, fingerprint(find, Encoder, harness=False))
+        return digest(self.encoder.key, version("transformers"), fingerprint(encoders, harness=False))
 
     def compute(self, speech: Speech) -> np.ndarray:
         return np.concatenate(list(self.blocks(speech)))
@@ -70,6 +73,10 @@ class Pretrained(Feature):
         wide = (states.astype(np.float64) for states in self._windows(speech))
         mean, square = np.divide(sum(np.stack([x.sum(0), (x * x).sum(0)]) for x in wide), speech.frames)
         yield np.stack([mean, np.sqrt((square - mean**2).clip(min=0))], axis=1).reshape(1, -1)
+
+    def _store(self, settings: dict[str, object]) -> None:
+        super()._store(settings)
+        vars(self).pop("encoder", None)
 
     def _windows(self, speech: Speech) -> Iterator[np.ndarray]:
         """[frames, layers, width], for consecutive stretches."""

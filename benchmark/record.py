@@ -110,7 +110,6 @@ class Section(Place):
     adapter: str = ""
     protocol: str = ""
     signature: list[float] = field(default_factory=list)
-    modality: str = "audio"
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,20 @@ def _run_all(plan: Plan, store: Store, tracker: Tracker, display: Display) -> di
         _extract_features(batch, display)
         with display.bar():
             _dispatch(batch, plan, store, Watch(batch, len(plan.allocation.devices), display, on_end))
+    for run, *_ in twins.values():
+        _store_readout(run, store)
     return {str(run): entries(run) for run in plan.runs}
+
+
+def _store_readout(run: Run, store: Store) -> None:
+    """For finished runs too, since a plan may change their median filter without training them."""
+    name, readout = f"{run.folder}/readout.json", run.corpus.readout
+    if (
+        readout
+        and store.has(run.record)
+        and not (store.has(name) and store.read_json(name).items() >= readout.items())
+    ):
+        store.write_json(name, readout)
 
 
 def _dispatch(runs: list[Run], plan: Plan, store: Store, watch: Watch) -> None:

@@ -103,12 +103,14 @@ def averages(values: dict[str, np.ndarray], count: np.ndarray, targets: tuple[st
     }
 
 
-def coverage(labels: Labels, distribution: Distribution, levels: np.ndarray) -> np.ndarray:
+def coverage(labels: Labels, prediction: Prediction, levels: np.ndarray) -> np.ndarray:
     """[levels, targets]: like `coverage_90`, the share of ratings inside each central interval."""
-    needed = 2 * np.abs(distribution.cdf(labels.ratings) - 0.5)
-    bins, weights = np.searchsorted(levels, needed), labels.mask / labels.count.clip(min=1)[..., None]
-    sums = [
-        np.bincount(bins[:, index].ravel(), weights[:, index].ravel(), len(levels) + 1).cumsum()
-        for index in range(needed.shape[1])
-    ]
-    return np.stack([each[:-1] / max(each[-1], 1e-12) for each in sums], axis=1)
+    sums = np.zeros((labels.count.shape[1], len(levels) + 1))
+    for rows in row_batches(labels.ratings):
+        own, distribution = labels[rows], prediction[rows].predictive
+        assert distribution
+        bins = np.searchsorted(levels, 2 * np.abs(distribution.cdf(own.ratings) - 0.5))
+        weights = own.mask / own.count.clip(min=1)[..., None]
+        for index, each in enumerate(sums):
+            each += np.bincount(bins[:, index].ravel(), weights[:, index].ravel(), len(each))
+    return (sums.cumsum(1)[:, :-1] / sums.sum(1, keepdims=True).clip(min=1e-12)).T

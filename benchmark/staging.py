@@ -141,10 +141,11 @@ class _Categorical(Stage):
         )
         targets = source.layout.targets()
         notes = [*source.notes, *notes, *settings_notes(condition, [name])]
-        notes += [f"Modality: {data.modality}."] * ("modality" not in condition.axes)
+        # Always a condition, so that folders of single modalities merge into one study.
+        axes = condition.axes | {"modality": data.modality}
         about = {"adapter": adapter.name, "settings": adapter.settings(), "modality": data.modality}
         corpus = RunCorpus(
-            *(name, condition.axes, (data.key, fingerprint(folds, harness=False)), part, None),
+            *(name, axes, (data.key, fingerprint(folds, harness=False)), part, None),
             [Reported(name, PARTITION, part, Readout(targets=targets))],
             about | {"training_data": data.key},
             data,
@@ -152,11 +153,10 @@ class _Categorical(Stage):
         face = np.nansum(data.face.read(0, 16), axis=1) if data.face else []
         described = Section(
             *(name, name, PARTITION, list(source.layout.targets(means=True)), notes, {}),
-            condition=condition.axes,
+            condition=axes,
             adapter=adapter.name,
-            protocol=digest([each.id for each in source.pool], data.folds, data.modality),
+            protocol=digest([each.id for each in source.pool], data.folds),
             signature=[*loudness(part), *map(float, face)],
-            modality=data.modality,
         )
         return Staged([described], Setup(targets, per_clip=True, device=""), lambda seed: corpus)
 

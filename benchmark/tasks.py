@@ -16,6 +16,8 @@ class Task:
     better: Mapping[str, str | float]
     over: str
     selection: str
+    #: What its training times cover.
+    timed: str
 
 
 TASKS = {
@@ -24,6 +26,7 @@ TASKS = {
         scoring.BETTER,
         "seeds",
         "the model at the end of training. No reported label reaches a method",
+        "with the scoring for the curves but without feature extraction",
     ),
     # An SVM does not vary between seeds.
     CATEGORICAL: Task(
@@ -31,5 +34,6 @@ TASKS = {
         {categorical.METRIC: "greater"},
         "speakers",
         "within each fold, on its training speakers alone. Held-out speakers enter no pretraining or search",
+        "over all folds, without feature extraction. Pretraining counts only where it was not cached",
     ),
 }

@@ -1,5 +1,6 @@
 """Methods that are built on any other method, as `ensemble:t-lu` is on `t-lu`."""
 
+from abc import abstractmethod
 from dataclasses import replace
 from functools import cache
 from typing import Any, ClassVar
@@ -26,16 +27,24 @@ class Wrapper(Method):
             raise UserError(
                 f"{cls.name} cannot be built on {base.name}. It needs a plain dimensional method."
             )
-        if clash := sorted(cls.setting_types().keys() & base.setting_types().keys()):
-            raise UserError(
-                f"{cls.name} and {base.name} both have the setting {clash[0]!r}. Rename the latter's."
-            )
+        if clash := sorted({*dir(cls)} & base.setting_types().keys()):
+            raise UserError(f"{cls.name} and {base.name} both have {clash[0]!r}. Rename that setting.")
         return _combined(cls, base)
+
+    @property
+    @abstractmethod
+    def fits(self) -> float:
+        """How many of its base's fits it costs."""
+
+    def _store(self, settings: dict[str, Any]) -> None:
+        super()._store(settings)
+        # Kept apart, because the wrapper's own arrays may take a setting's name.
+        known = self.base.setting_types() if hasattr(self, "base") else {}
+        self._given = {name: value for name, value in self.settings().items() if name in known}
 
     def new(self, number: int = 0) -> Method:
         """An unfitted base. Number 0 has the run's seed, and the others seeds that no run has."""
-        known, seed = self.base.setting_types(), self.setup.seed
-        method = self.base(**{name: value for name, value in self.settings().items() if name in known})
+        method, seed = self.base(**self._given), self.setup.seed
         method.use(replace(self.setup, seed=int(digest(seed, number)[:8], 16) if number else seed))
         if method.feature and self.feature:
             vars(method.feature)["key"] = self.feature.key
@@ -45,7 +54,8 @@ class Wrapper(Method):
         """Fit a new base, without curves or checkpoints."""
         method = self.new(number)
         randomness.seed(method.setup.seed, method.setup.device)
-        method.fit(TrainingSet(train.examples))
+        # A method may write into its labels.
+        method.fit(TrainingSet([replace(each, labels=each.labels.map(np.array)) for each in train.examples]))
         return method
 
     def state(self) -> dict[str, np.ndarray] | None:
@@ -71,4 +81,5 @@ def _combined(wrapper: type[Wrapper], base: type[Method]) -> type[Wrapper]:
     # The base's module, so that a user's base stays the user's to the run's key and to the workers.
     home = {"__module__": base.__module__, "__qualname__": f"{wrapper.__name__}.<locals>.{base.__qualname__}"}
     names = {"name": f"{wrapper.name}:{base.name}", "base": base, "anchor": False, "__doc__": wrapper.__doc__}
+    names["min_raters"] = max(wrapper.min_raters, base.min_raters)
     return type(f"{wrapper.__name__}Of{base.__name__}", (wrapper, base), home | names)

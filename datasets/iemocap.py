@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -73,8 +74,14 @@ class Iemocap(Release):
 
         recordings = [each for dialog in findings.each(read, summaries) for each in dialog or []]
         findings.notes += incomplete(len(recordings), UTTERANCES, "utterances")
+        scheme = SCHEME
+        if not any(each.markers for each in recordings):
+            scheme = replace(
+                SCHEME,
+                note=f"Incomplete copy: no motion capture, so these are other utterances. {SCHEME.note}",
+            )
         return findings.corpus(
-            recordings, True, expected=_expected(recordings), scheme=SCHEME, dimensional_notes=[_DIMENSIONS]
+            recordings, True, expected=_expected(recordings), scheme=scheme, dimensional_notes=[_DIMENSIONS]
         )
 
     def _recording(

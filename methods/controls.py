@@ -27,6 +27,7 @@ class FixedSigma(Wrapper):
 
     name = "fixed-sigma"
     default_base = "stl"
+    fits = 1.8
 
     def fit(self, train: TrainingSet) -> None:
         rest, held = train.split()

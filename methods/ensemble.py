@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Annotated
 
 import numpy as np
@@ -18,6 +18,10 @@ class Ensemble(Wrapper):
     default_base = "gaussian-nll"
     members: Annotated[int, Bounds(ge=2, le=100)] = 5
 
+    @property
+    def fits(self) -> float:
+        return self.members
+
     def budget(self) -> dict[str, int]:
         return {"member": self.members} | super().budget()
 
@@ -34,23 +38,28 @@ class Ensemble(Wrapper):
         return self.train(train, number)
 
     def predict(self, speech: Speech) -> Prediction:
-        return averaged([method.predict(speech) for method in self.fitted], self.setup)
+        return averaged((method.predict(speech) for method in self.fitted), self.setup)
 
 
-def averaged(parts: Sequence[Prediction], setup: Setup) -> Prediction:
+def averaged(parts: Iterable[Prediction], setup: Setup) -> Prediction:
     """The average mean and spread, and the mixture of the predictive distributions."""
-    means = np.stack([part.mean for part in parts])
-    if not (given := [_components(part.predictive) for part in parts if part.predictive]):
+    means, spreads, mixed = [], [], list[tuple[np.ndarray, ...]]()
+    for part in parts:
+        means.append(part.mean)
+        spreads += [] if part.spread is None else [part.spread]
+        if given := part.predictive:
+            loc, scale, weights = _components(given)
+            if mixed and loc.shape[-1] > 1 and all(map(np.array_equal, (loc, scale), mixed[-1])):
+                # Histograms over the same levels add up to one.
+                weights = weights + mixed.pop()[2]
+            mixed.append((loc, scale, weights))
+    if not mixed:
         # Members without a spread can only disagree with each other.
-        return Prediction(means.mean(0), means.std(0, ddof=len(parts) > 1).clip(min=setup.spread_floor))
-    loc, scale, weights = (np.stack(each, axis=-2) for each in zip(*given, strict=True))
-    if loc.shape[-1] > 1 and not (np.ptp(loc, axis=-2).any() or np.ptp(scale, axis=-2).any()):
-        # Histograms over the same levels add up to one.
-        mixture = loc[..., 0, :], scale[..., 0, :], weights.sum(-2)
-    else:
-        mixture = tuple(each.reshape(*means.shape[1:], -1) for each in (loc, scale, weights))  # type: ignore[assignment]
-    spreads = [part.spread for part in parts if part.spread is not None]
-    return Prediction(means.mean(0), np.mean(spreads, axis=0) if spreads else None, GaussianMixture(*mixture))
+        return Prediction(
+            np.mean(means, 0), np.std(means, 0, ddof=len(means) > 1).clip(min=setup.spread_floor)
+        )
+    mixture = GaussianMixture(*(np.concatenate(each, axis=-1) for each in zip(*mixed, strict=True)))
+    return Prediction(np.mean(means, 0), np.mean(spreads, 0) if spreads else None, mixture)
 
 
 def _components(given: Distribution) -> tuple[np.ndarray, ...]:

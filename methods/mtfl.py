@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 
 from lubench.methods.joint.search import Candidate, Grid, LinearSearch, costs
-from lubench.settings import Bounds, Count, Positive
+from lubench.settings import Bounds, Positive
 
 
 class Mtfl(LinearSearch):
@@ -20,7 +20,6 @@ class Mtfl(LinearSearch):
         "identity",
     )
     tolerance: Positive = 1e-3
-    passes: Count = 1000
 
     def candidates(self) -> list[Candidate]:
         grids = (sorted(set(grid), reverse=True) for grid in (self.epsilons, self.gammas))

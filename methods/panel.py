@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from lubench.method import Method, TrainingSet
 from lubench.methods._calibration import concordant, squared_errors
 from lubench.methods.ensemble import Ensemble, averaged
 from lubench.prediction import Prediction
+from lubench.scoring import AVERAGED
 from lubench.settings import Bounds
 
 #: The calibration looks at no more rows than these, evenly spaced.
@@ -31,7 +32,10 @@ class Panel(Ensemble):
     slack: Annotated[float, Bounds(ge=0, le=1)] = 0.01
 
     def member(self, train: TrainingSet, number: int) -> Method:
-        return self.train(train.split(number, self.members)[0], number)
+        method = self.train(train.split(number, self.members)[0], number)
+        if not number and method.predict(train.examples[0].speech).spread is None:
+            raise Declined("its base must predict a spread")
+        return method
 
     def fit(self, train: TrainingSet) -> None:
         if len({each.speaker for each in train.examples}) < self.members:
@@ -55,11 +59,12 @@ class Panel(Ensemble):
     def predict(self, speech: Speech) -> Prediction:
         found = super().predict(speech)
         # The curves predict before the calibration.
-        return self._adjusted(found, self.blur) if hasattr(self, "blur") else found
+        return self._adjusted(found, self.blur) if isinstance(vars(self).get("blur"), np.ndarray) else found
 
     def _calibrate(self, found: Prediction, labels: Labels) -> None:
-        if found.spread is None or (given := found.predictive) is None:
-            raise Declined("its base must predict a spread")
+        given = found.distribution
+        assert given
+        assert found.spread is not None
         rated = list(enumerate((labels.count >= RATERS_FOR_SPREAD).T))
         self.lines = np.array(
             [
@@ -70,8 +75,9 @@ class Panel(Ensemble):
         self.width = np.sqrt(labels.average(squared_errors(given.mean(), labels) / given.deviation() ** 2))
         misses = []
         for blur in _BLURS:
-            cdf = self._adjusted(found, np.full(len(rated), blur)).distribution.cdf(labels.ratings)  # type: ignore[union-attr]
-            misses.append(np.abs(labels.average(np.abs(cdf - 0.5) <= 0.45) - 0.9).clip(min=self.slack))
+            blurred: Any = self._adjusted(found, np.full(len(rated), blur)).distribution
+            inside = AVERAGED["coverage_90"](labels, blurred)
+            misses.append(np.abs(labels.average(inside) - 0.9).clip(min=self.slack))
         self.blur = _BLURS[np.argmin(misses, axis=0)]
 
     def _adjusted(self, found: Prediction, blur: np.ndarray) -> Prediction:
@@ -86,5 +92,7 @@ class Panel(Ensemble):
         loc = centre + width * np.sqrt(1 - blur**2) * (given.loc - centre)
         scale = width * np.sqrt((1 - blur**2) * given.scale**2 + (blur * deviation) ** 2)
         return Prediction(
-            mean, spread.clip(min=self.setup.spread_floor), GaussianMixture(loc, scale, given.weights)
+            mean.clip(*self.setup.scale),
+            spread.clip(min=self.setup.spread_floor),
+            GaussianMixture(loc, scale, given.weights),
         )

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 
 from lubench.methods.joint.search import Candidate, LinearSearch, costs
-from lubench.settings import Bounds, Count
+from lubench.settings import Bounds
 
 
 class Svm(LinearSearch):
@@ -14,7 +14,6 @@ class Svm(LinearSearch):
     name = "svm"
     joint = False
     penalties: Annotated[tuple[Literal["l2", "l1"], ...], Bounds(min_length=1)] = ("l2", "l1")
-    passes: Count = 1000
 
     def candidates(self) -> list[Candidate]:
         gammas = sorted(set(self.gammas), reverse=True)

@@ -50,8 +50,8 @@ def statistics(markers: Markers, pairs: Pairs) -> np.ndarray:
     return np.stack([mean, variance, high, low, high - low], axis=1).ravel()
 
 
-def face_features(recordings: Sequence[Recording], pairs: Pairs) -> CachedArray:
-    """[recordings, 5 x pairs]. Every marker file that cannot be used is named in one error."""
+def face_features(recordings: Sequence[Recording], pairs: Pairs, reader: str) -> CachedArray:
+    """[recordings, 5 x pairs]. `reader` hashes whatever turns a marker file into markers."""
 
     def one(recording: Recording, _: Findings) -> np.ndarray:
         assert recording.markers
@@ -66,7 +66,7 @@ def face_features(recordings: Sequence[Recording], pairs: Pairs) -> CachedArray:
         file = recording.marker_file
         return file_key(file) if file else digest(*vars(recording.markers()).values())
 
-    key = digest(list(in_threads(content, recordings)), pairs, fingerprint(statistics, harness=False))
+    key = digest(list(in_threads(content, recordings)), pairs, reader, fingerprint(statistics, harness=False))
     array = CachedArray(f"features/face/{key}.f32", np.float32, (len(recordings), 5 * len(pairs)))
     if not array.is_ready():
         rows = (findings := Findings()).each(one, recordings)

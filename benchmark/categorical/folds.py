@@ -1,8 +1,10 @@
 """Cross-validation by speaker, in which a classifier meets the held-out speakers only to predict them."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -43,7 +45,7 @@ class Folds:
     @cached_property
     def key(self) -> str:
         """A hash of all that a classifier gets."""
-        names = self.label_types, self.emotions, self.modality, self.face and self.face.name
+        names = self.label_types, self.emotions, self.modality, self.face and digest(self.face.open())
         return digest([s.key for s in self.heard], names, self.speakers, self.folds, self.labelled, self.y)
 
     def features(self, audio: Feature) -> np.ndarray:
@@ -92,7 +94,7 @@ def cross_validate(
         train = Utterances(
             *(x[~held], data.y[~held], folds[~held], pool[data.folds != fold]),
             *(data.modality, data.label_types, data.emotions),
-            note=lambda fold=fold, **values: notes.append({"fold": fold} | values),
+            note=lambda fold=fold, **values: notes.append({"fold": fold} | _plain(values)),
         )
         with randomness.borrowed(method.setup.device):
             randomness.seed(int(digest(method.setup.seed, fold)[:8], 16), method.setup.device)
@@ -106,3 +108,8 @@ def cross_validate(
         checkpoint.save({"decisions": decisions})
         progress(fold + 1, count)
     return decisions
+
+
+def _plain(values: dict[str, Any]) -> dict[str, Any]:
+    """As JSON holds them, in a checkpoint."""
+    return json.loads(json.dumps(values, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v)))

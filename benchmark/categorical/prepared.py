@@ -14,6 +14,8 @@ from lubench.categorical.scoring import MEAN, PERCEIVED, UNANIMOUS, Layout
 from lubench.config import Config
 from lubench.data import Corpus, Ratings, Recording, Scheme
 from lubench.errors import UserError
+from lubench.files import digest
+from lubench.fingerprint import fingerprint, live_values
 from lubench.partitions import Partition
 from lubench.prepared import read_corpus
 from lubench.progress import plural
@@ -79,7 +81,7 @@ class LabelledCorpus:
         tested, folds = np.unique(speakers[self.labelled]), np.full(len(names), -1)
         folds[tested] = fold_numbers(len(tested), config.folds)
         groups = [names[folds == fold] for fold in range(folds.max() + 1)]
-        spans = ", ".join(f"{group[0]} to {group[-1]}" for group in groups)
+        spans = ", ".join(" to ".join(dict.fromkeys(group[[0, -1]])) for group in groups)
         notes = [
             "Folds: one for each speaker." if len(groups) == len(tested) else f"Folds of speakers: {spans}."
         ]
@@ -105,7 +107,9 @@ class LabelledCorpus:
         if not self.pool[0].markers:
             raise UserError(f"{self.name} has no facial markers. Give --set modality=audio.")
         if pairs not in self.faces:
-            self.faces[pairs] = face_features(self.pool, read_pairs(Path(pairs or PAIRS)))
+            adapter = type(self.adapter)
+            reader = digest(self.adapter.settings(), fingerprint(adapter), live_values(adapter))
+            self.faces[pairs] = face_features(self.pool, read_pairs(Path(pairs or PAIRS)), reader)
         return self.faces[pairs]
 
 

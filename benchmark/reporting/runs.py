@@ -10,11 +10,6 @@ from lubench.reporting import statements
 from lubench.reporting.document import Cell, Panel, Table, digits
 from lubench.results import Results
 
-TIME_NOTE = (
-    "Wall-clock seconds of training, with the scoring for the curves but without feature extraction. They "
-    "depend on the machine and its load, and are not tested."
-)
-
 
 @dataclass
 class Timing:
@@ -26,6 +21,13 @@ class Timing:
 
 #: By training corpus and method.
 Times = dict[str, dict[str, Timing]]
+
+
+def time_note(results: Results) -> str:
+    return (
+        f"Wall-clock seconds of training, {results.task.timed}. They depend on the machine and its load, and "
+        "are not tested."
+    )
 
 
 def timings(results: Results) -> Times:
@@ -46,7 +48,7 @@ def run_tables(results: Results, times: Times) -> Iterator[Table]:
         for corpus, own in times.items()
     ]
     if panels:
-        notes = [f"{TIME_NOTE} Cells are the mean ± standard deviation over the runs."]
+        notes = [f"{time_note(results)} Cells are the mean ± standard deviation over the runs."]
         notes += [f"{stamp}."] if (stamp := statements.stamp(results, record.sections)) else []
         header = ["method", "on", "budget", "runs", "seconds"]
         yield Table("time", "Training time", header, panels, notes, labels=3)

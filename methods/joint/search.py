@@ -8,7 +8,7 @@ import numpy as np
 
 from lubench.categorical.classifier import Classifier, Utterances
 from lubench.categorical.scoring import f_scores
-from lubench.settings import Bounds, Positive
+from lubench.settings import Bounds, Count, Positive
 
 Candidate = dict[str, Any]
 Grid = Annotated[tuple[Positive, ...], Bounds(min_length=1)]
@@ -19,10 +19,11 @@ View = Callable[[np.ndarray], np.ndarray]
 class LinearSearch(Classifier):
     """For each emotion, the candidate with the best F-score, pooled over the inner folds, is fitted again.
 
-    Of equal candidates the first wins, which is the most regularised.
+    Of equal candidates the first wins.
     """
 
     gammas: Grid = (1e-4, 1e-3, 1e-2, 1e-1, 1.0, 1e1, 1e2, 1e3, 1e4, 1e5)
+    passes: Count = 1000
     #: Whether the label types share one fit and one choice.
     joint: ClassVar[bool]
 
@@ -41,7 +42,8 @@ class LinearSearch(Classifier):
         return [({}, np.asarray)]
 
     def budget(self) -> dict[str, int]:
-        return {"candidate": len(self.candidates())} | super().budget()
+        unit = "candidate" + " for each top size" * ("top_sizes" in self.settings())
+        return {unit: len(self.candidates()), "iteration": self.passes} | super().budget()
 
     def fit(self, train: Utterances) -> None:
         self.versions, candidates = self.views(train), self.candidates()

@@ -1,10 +1,11 @@
 """The base class of neural methods, with the one training loop."""
 
+import inspect
 import logging
 import math
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -23,7 +24,7 @@ from lubench.methods.neural.loop import Loop, other_state
 from lubench.methods.neural.network import Network
 from lubench.methods.neural.pretrained import PretrainedFrontEnd
 from lubench.prediction import Prediction, rescaled
-from lubench.settings import Bounds, Count, NonNegative, Positive, Probability
+from lubench.settings import Bounds, Configurable, Count, NonNegative, Positive, Probability
 
 _NO_CHECKPOINTS = "Warning: %s changes attributes of its own in training, so an interrupted run starts again."
 
@@ -34,7 +35,7 @@ class NeuralMethod(Method):
     front_end: FrontEnd
     head: Head
     #: It takes the place of `front_end` if the setting `pretrained` names a model.
-    frozen_front_end = PretrainedFrontEnd()
+    frozen_front_end: ClassVar[PretrainedFrontEnd | None] = PretrainedFrontEnd()
 
     lstm_size: Count = 256
     lstm_layers: Count = 2
@@ -51,6 +52,18 @@ class NeuralMethod(Method):
 
     network: Network
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        own = [
+            name
+            for part in vars(cls).values()
+            if isinstance(part, Configurable)
+            for name in part.setting_types()
+        ]
+        # A method that has a use of its own for these names keeps them.
+        if {*own, *inspect.get_annotations(cls)} & PretrainedFrontEnd.setting_types().keys():
+            cls.frozen_front_end = None
+
     @abstractmethod
     def loss(self, output: Output, labels: Labels) -> Tensor:
         """The scalar to minimise. `labels` holds tensors, for the same rows as `output`."""
@@ -61,7 +74,8 @@ class NeuralMethod(Method):
 
     @property
     def _front(self) -> FrontEnd:
-        return self.frozen_front_end if self.frozen_front_end.feature.pretrained else self.front_end
+        frozen = self.frozen_front_end
+        return frozen if frozen and frozen.feature.pretrained else self.front_end
 
     @property
     def reducible(self) -> bool:  # type: ignore[override]

@@ -89,15 +89,15 @@ def test_every_head_and_loss_trains_on_it(tmp_path, request, kind):
 
 
 def test_a_run_predicts_with_its_own_encoder_wherever_that_is_now(tmp_path, clips):
-    run(clips, out := tmp_path / "out", ["gaussian-nll"], pretrained=write_wavlm(tmp_path / "a"))
+    run(clips, out := tmp_path / "out", ["mc-dropout"], pretrained=write_wavlm(tmp_path / "a"))
     folder, audio = out / entries(out)[0]["run"], clips.parent / "audio/10.wav"
     moved = str(shutil.move(tmp_path / "a", tmp_path / "b"))
     found = lubench.predict(folder, audio, settings={"pretrained": moved})
     assert found["valence_mean"][0] == pytest.approx(
-        predictions(out)["gaussian-nll", 0, "test"]["mean"][0, 1], abs=1e-6
+        predictions(out)["mc-dropout", 0, "test"]["mean"][0, 1], abs=1e-6
     )
     with pytest.raises(UserError, match="has other weights"):
-        lubench.predict(folder, audio, settings={"pretrained": write_wavlm(tmp_path / "c", seed=1)})
+        lubench.predict(folder, audio, settings={"pretrained": write_wavlm(moved, seed=1)})
 
 
 def test_a_model_that_cannot_serve_is_refused_before_training(tmp_path, clips):

@@ -73,4 +73,4 @@ def test_groups_and_the_calibration_curve_agree_with_the_plain_scores():
 
     pooled = score(labels, prediction, ("a", "v"))
     expected = [[0, 0], [pooled["a", "coverage_90"], pooled["v", "coverage_90"]], [1, 1]]
-    np.testing.assert_allclose(coverage(labels, prediction.predictive, np.array([0, 0.9, 1])), expected, 1e-6)
+    np.testing.assert_allclose(coverage(labels, prediction, np.array([0, 0.9, 1])), expected, 1e-6)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from scipy import integrate, stats
@@ -11,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from helpers import edit_table, predictions, run
-from lubench import Feature, Gaussian, Method, Prediction, RunsFailed, Speech, UserError
+from lubench import Declined, Feature, Gaussian, Method, Prediction, RunsFailed, Speech, UserError
 from lubench.labels import Labels
 from lubench.method import Example, Setup, TrainingSet
 from lubench.methods.controls import FixedSigma, SpreadFromMean
@@ -198,3 +199,43 @@ def test_an_ensemble_of_a_users_method_goes_on_at_its_member_also_in_workers(tmp
         )
         == 5
     )
+
+
+class Meddler(Method):
+    """It writes into its labels, and has a setting whose name the controls use."""
+
+    name, min_raters = "meddler", 3
+    spread: float = 0.5
+
+    def fit(self, train):
+        self.mean = train.labels.mean.mean(0) + self.spread
+        for example in train.examples:
+            example.labels.mean[:] = 9
+
+    def predict(self, speech):
+        return Prediction(self.mean[None])
+
+
+def test_a_wrapper_and_its_base_keep_out_of_each_others_way():
+    for wrapper in (Ensemble, FixedSigma, SpreadFromMean):
+        np.testing.assert_allclose(scored(wrapper.around(Meddler)())[1].mean, 0.5, atol=0.03)
+        assert wrapper.around(Meddler).min_raters == 3
+    with pytest.raises(Declined, match="must predict a spread"):
+        scored(Panel.around(Meddler)())
+
+
+def test_the_histogram_anchor_shows_what_few_values_are_worth(tmp_path, clips):
+    edit_table(clips, lambda t: t.assign(arousal=np.sign(t["arousal"]) / 2))
+    scores = run(clips, tmp_path, ["constant", "histogram"]).query("target == 'arousal' and metric == 'nll'")
+    table = pd.read_csv(clips)
+    counts = table.query("partition == 'train'")["arousal"].value_counts() + 1
+    shares = table.query("partition == 'test'")["arousal"].map(counts) / (24 + 21)
+    assert scores["value"].iloc[1] == pytest.approx(
+        -np.log(shares * stats.norm.pdf(0, 0, 0.05)).mean(), abs=0.05
+    )
+    assert scores["value"].iloc[1] < scores["value"].iloc[0] - 0.5
+
+
+def test_a_method_keeps_its_own_setting_called_pretrained():
+    cls = type("Own", (GaussianNll,), {"__annotations__": {"pretrained": bool}, "pretrained": True})
+    assert (cls.setting_types()["pretrained"], cls().feature.width) == (bool, 88)

@@ -138,7 +138,7 @@ def calibration(results: Results, section: Section) -> Iterator[Picture]:
         prediction, truth = results.scorer.read(entry)
         if prediction.predictive is None:
             return {}
-        return dict(zip(truth.targets, coverage(truth.labels, prediction.predictive, _LEVELS).T, strict=True))
+        return dict(zip(truth.targets, coverage(truth.labels, prediction, _LEVELS).T, strict=True))
 
     shares = {method: list(in_threads(covered, entries[method][:_SEEDS])) for method in cast.methods}
     canvas = Canvas(1, len(section.targets), 2.8, sharey=True)

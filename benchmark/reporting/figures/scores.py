@@ -13,7 +13,7 @@ from lubench.reporting.document import Picture, heading
 from lubench.reporting.figures.canvas import Canvas, footer, headline, short
 from lubench.reporting.figures.cast import Cast
 from lubench.reporting.leaderboard import panels_of
-from lubench.reporting.runs import TIME_NOTE, Times
+from lubench.reporting.runs import Times, time_note
 from lubench.results import Results
 from lubench.scoring import BETTER
 
@@ -99,7 +99,7 @@ def training_time(results: Results, times: Times) -> Iterator[Picture]:
         axes.set_yticks(range(len(cast.methods)), cast.names.values())
         axes.set(title=short(corpus), xlabel="seconds of training", ylim=(len(cast.methods) - 0.4, -0.6))
         axes.grid(axis="x")
-    caption = f"{TIME_NOTE} A bar is the mean, and a tick is one run."
+    caption = f"{time_note(results)} A bar is the mean, and a tick is one run."
     yield canvas.picture(
         "time",
         "Training time",

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from lubench.categorical.scoring import UNANIMOUS, Layout, f_scores
+from lubench.files import digest
 from lubench.record import Section, spelled
 from lubench.results import Results
 from lubench.significance import anova, holm, paired
@@ -110,6 +111,25 @@ class Study:
             rows += [keys | row for row in self._pairs(values)]
         return pd.DataFrame(rows, columns=_TEST_FIELDS)
 
+    def searches(self) -> list[str]:
+        """For each method, how many of its choices lie at an end of its gammas, or did not converge."""
+        store, counts = self.results.store, defaultdict(list)
+        for entry in (each for section in self.sections.values() for each in self.results.entries(section)):
+            if entry.status == "finished" and store.find(name := f"{entry.run}/selection.csv"):
+                table, gammas = (
+                    pd.read_csv(store.root / name),
+                    store.read_json(f"{entry.run}/run.json")["settings"].get("gammas"),
+                )
+                if gammas and {"gamma", "converged"} <= set(table):
+                    ends = np.isclose(table[["gamma"]], [min(gammas), max(gammas)], atol=0).any(axis=1)
+                    counts[entry.method].append((len(table), ends.sum(), (~table["converged"]).sum()))
+        return [
+            "{}: of {} final fits, {} are at an end of the gammas and {} did not converge".format(
+                m, *np.sum(own, 0)
+            )
+            for m, own in counts.items()
+        ]
+
     def export(self, name: str) -> pd.DataFrame:
         """Its part of `joint_scores.csv` or `joint_tests.csv`."""
         cells = list(product(self.sections, self.layout.label_types, self.layout.emotions))
@@ -122,7 +142,8 @@ class Study:
         )
         fields = ["subset", "method", "modality", "label_type", "emotion", "f1"]
         table = self.tests if name == "tests" else pd.DataFrame(rows, columns=fields)
-        return table.assign(corpus=self.first.corpora, **self.others)[["corpus", *table, *self.others]]
+        axes = {f"corpus.{k}" if k in ("corpus", *table) else k: v for k, v in self.others.items()}
+        return table.assign(corpus=self.first.corpora, **axes)[["corpus", *table, *axes]]
 
     def _f_scores(self, method: str, modality: str, rows: np.ndarray) -> np.ndarray:
         return np.mean(
@@ -135,7 +156,11 @@ class Study:
         p = 2 * np.minimum(found.p("greater"), found.p("less"))[tuple(zip(*pairs, strict=True))]
         adjusted = holm(p) if self.results.rules.correction == "holm" else p
         return [
-            {"test": found.test[at], "method_a": self.rivals[at[0]], "method_b": self.rivals[at[1]]}
+            {
+                "test": found.test[at].replace("speakers", "cells"),
+                "method_a": self.rivals[at[0]],
+                "method_b": self.rivals[at[1]],
+            }
             | {"n": found.n[at], "difference": found.difference[at], "statistic": found.statistic[at]}
             | {"df": str(found.n[at] - 1), "p": p[index], "p_adjusted": adjusted[index]}
             for index, at in enumerate(pairs)
@@ -146,7 +171,9 @@ def studies(results: Results) -> list[Study]:
     groups: dict[object, dict[str, Section]] = defaultdict(dict)
     for section in results.record.sections:
         others = frozenset(item for item in section.condition.items() if item[0] != "modality")
-        groups[section.corpora, others].setdefault(section.modality, section)
+        # Merged folders may give one corpus's name to other labels or folds.
+        data = section.protocol, digest(results.scorer.truth(results.entries(section)[0].labels).labels.mean)
+        groups[section.corpora, others, data][str(section.condition["modality"])] = section
     return [Study(results, sections) for sections in groups.values()]
 
 

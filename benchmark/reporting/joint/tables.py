@@ -15,12 +15,12 @@ from lubench.reporting.joint.study import ALL, Study, average
 from lubench.reporting.leaderboard import mark_notes, method_cells
 from lubench.results import Results
 
-#: Table 2 of the paper: self-report and perceived, for each of `_MODALITIES`.
+#: Table 2 of the paper: self-report and perceived, for each of `_MODALITIES`, and the mean.
 _PUBLISHED = {
-    "svm": (0.574, 0.534, 0.532, 0.475, 0.477, 0.492),
-    "mtfl": (0.579, 0.551, 0.513, 0.487, 0.493, 0.500),
-    "dbn-svm": (0.578, 0.584, 0.533, 0.533, 0.487, 0.497),
-    "dbn-mtfl": (0.588, 0.585, 0.555, 0.534, 0.502, 0.499),
+    "svm": (0.574, 0.534, 0.532, 0.475, 0.477, 0.492, 0.514),
+    "mtfl": (0.579, 0.551, 0.513, 0.487, 0.493, 0.500, 0.521),
+    "dbn-svm": (0.578, 0.584, 0.533, 0.533, 0.487, 0.497, 0.535),
+    "dbn-mtfl": (0.588, 0.585, 0.555, 0.534, 0.502, 0.499, 0.544),
 }
 _MODALITIES = ["combined", "face", "audio"]
 _SPLITS = {
@@ -35,16 +35,19 @@ def study_tables(results: Results, study: Study) -> Iterator[Table]:
     notes = [
         "Cells are the F-score of the positive class, pooled over the folds, and averaged over the emotions "
         "that occur and the seeds. They carry no marks: the tests have a table of their own.",
-        *[f"Left out, since some runs did not finish: {statements.listed(study.incomplete)}."]
+        *[f"Left out, since some runs are missing: {statements.listed(study.incomplete)}."]
         * bool(study.incomplete),
-        *statements.experiment(results, list(study.sections.values()), lambda section: section.modality),
+        *statements.experiment(
+            results, list(study.sections.values()), lambda section: str(section.condition["modality"])
+        ),
     ]
     empty = [
         f"No utterance is {name}, so no table shows those."
         for name in study.subsets
         if name not in study.scores
     ]
-    yield _by_modality(study, notes + empty)
+    searches = [f"{statements.listed(found, '; ')}."] if (found := study.searches()) else []
+    yield _by_modality(study, notes + searches + empty)
     for subsets, definition in _SPLITS.items():
         if all(subset in study.scores for subset in subsets):
             yield _by_subset(study, subsets, [definition, *notes])
@@ -98,8 +101,11 @@ def _by_modality(study: Study, notes: list[str]) -> Table:
     rows = [row(Cell(method, method=method), scores) for method, scores in study.scores[ALL].items()]
     panels = [Panel("", rows)]
     if study.first.adapter == "iemocap":
-        shown = [_MODALITIES.index(modality) for modality in study.sections]
-        published = [row(Cell(name), np.reshape(own, (3, 2, 1))[shown]) for name, own in _PUBLISHED.items()]
+        shown = [2 * _MODALITIES.index(modality) + kind for modality in study.sections for kind in (0, 1)]
+        published = [
+            [Cell(name), *(number(own[at]) for at in shown), number(own[-1] if len(shown) == 6 else None)]
+            for name, own in _PUBLISHED.items()
+        ]
         panels = [Panel("measured here", rows), Panel("published", published)]
         notes = [
             "The published figures are Table 2 of Zhang, Essl and Mower Provost (2016), and enter no test.",

@@ -215,6 +215,7 @@ class Flaky(Classifier):
             if file.tell() == 3:
                 raise RuntimeError("a power cut")
         self.shape = train.y.shape[1:]
+        train.note(best=np.argmax([1, 2]))
 
     def predict(self, x):
         return np.random.normal(size=(len(x), *self.shape))
@@ -224,9 +225,7 @@ def test_an_interrupted_run_goes_on_at_its_fold(tmp_path):
     settings = {"reported": 25, "unreported": 8, "modality": "face", "log": str(tmp_path / "log")}
     with pytest.raises(RunsFailed, match="a power cut"):
         run(tmp_path / "a/out", [Flaky, "always"], settings)
-    assert (
-        "Left out, since some runs did not finish: flaky" in (tmp_path / "a/out/leaderboard.md").read_text()
-    )
+    assert "Left out, since some runs are missing: flaky" in (tmp_path / "a/out/leaderboard.md").read_text()
     resumed = run(tmp_path / "a/out", [Flaky], settings)
     assert (tmp_path / "log").read_text() == "x" * 5
     pd.testing.assert_frame_equal(resumed, run(tmp_path / "b/out", [Flaky], settings))
@@ -259,7 +258,7 @@ def test_iemocap_runs_with_other_pairs_and_beside_the_published_table(tmp_path):
     }
     text = (tmp_path / "out/leaderboard.md").read_text()
     assert all(
-        words in text for words in ("### published", "0.544", "4 labelled utterances of 4", "may use 9")
+        words in text for words in ("### published", "0.521", "4 labelled utterances of 4", "may use 9")
     )
 
 
@@ -286,3 +285,17 @@ def test_labels_follow_the_scheme():
 def test_a_mistake_is_named_before_training(tmp_path, capsys, arguments, words):
     status, _, errors = command(capsys, "run", *arguments, "--out", tmp_path / "out")
     assert (status, words in errors, (tmp_path / "out").exists()) == (2, True, False)
+
+
+def test_single_modalities_merge_into_one_study_only_if_their_labels_agree(tmp_path, no_figures):
+    for name, modality, seed in (("a", "face", 0), ("b", "audio", 0), ("c", "combined", 1)):
+        run(
+            tmp_path / name, ["always"], {"reported": 25, "unreported": 8, "modality": modality, "seed": seed}
+        )
+    scores = lubench.merge([tmp_path / name for name in "abc"], tmp_path / "all", quiet=True)
+    joint = pd.read_csv(tmp_path / "all/joint_scores.csv").query(
+        "subset == 'all' and label_type == 'perceived'"
+    )
+    expected = scores.query("target == 'perceived/mean'").set_index("modality")["value"]
+    assert joint.groupby("modality")["f1"].mean().to_dict() == pytest.approx(expected.to_dict())
+    assert (tmp_path / "all/leaderboard.md").read_text().count("## F-scores by modality") == 2

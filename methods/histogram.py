@@ -1,0 +1,34 @@
+from typing import Annotated
+
+import numpy as np
+
+from lubench.audio import Speech
+from lubench.distributions import GaussianMixture
+from lubench.method import TrainingSet
+from lubench.methods.constant import Constant
+from lubench.prediction import Prediction
+from lubench.settings import Bounds
+
+
+class Histogram(Constant):
+    """An anchor: `constant`, with the training ratings' histogram as its predictive distribution.
+
+    Where ratings take few values, it shows how much `nll` and `crps` reward peaks at them without any audio.
+    """
+
+    name = "histogram"
+    levels: Annotated[int, Bounds(ge=3, le=101)] = 21
+
+    def fit(self, train: TrainingSet) -> None:
+        super().fit(train)
+        labels, (low, high) = train.labels, self.setup.scale
+        self.loc = np.linspace(low, high, self.levels)
+        edges = np.r_[-np.inf, (self.loc[1:] + self.loc[:-1]) / 2, np.inf]
+        given = (labels.ratings[:, target][labels.mask[:, target]] for target in range(len(self.mean)))
+        # One more rating at each level, so that none is impossible.
+        self.counts = np.array([np.histogram(each, edges)[0] + 1 for each in given])
+
+    def predict(self, speech: Speech) -> Prediction:
+        found, scale = super().predict(speech), np.diff(self.loc[:2]) / 2
+        weights = np.broadcast_to(self.counts, (len(found.mean), *self.counts.shape))
+        return Prediction(found.mean, found.spread, GaussianMixture(self.loc, scale, weights))
