@@ -15,21 +15,25 @@ from lubench.settings import Bounds
 
 #: The calibration looks at no more rows than these, evenly spaced.
 _MOST_ROWS = 5000
-_BLURS = np.linspace(0, 1, 11)
+#: The blurs and the factors on the width that are tried, in this order.
+_REMEDIES = np.array(
+    [*((b, 1) for b in np.linspace(0, 1, 11)), *((1, 1.02 ** (n * s)) for n in range(1, 12) for s in (-1, 1))]
+)
 
 
 class Panel(Ensemble):
     """An ensemble of `shares` whose members each miss some speakers, and are calibrated on those.
 
     The mean and the spread are stretched to the raters' own range. The predictive distribution is scaled to
-    its errors, and then blurred towards a Gaussian until its 90 % interval covers 90 %.
+    its errors, and then blurred towards a Gaussian, and if need be scaled again,
+    until its 90 % interval covers 90 %.
     """
 
     name = "panel"
     default_base = "shares"
     min_raters = RATERS_FOR_SPREAD
     #: How far from 0.9 the coverage may lie before the distribution is blurred.
-    slack: Annotated[float, Bounds(ge=0, le=1)] = 0.01
+    slack: Annotated[float, Bounds(ge=0, le=1)] = 0.02
 
     def member(self, train: TrainingSet, number: int) -> Method:
         method = self.train(train.split(number, self.members)[0], number)
@@ -59,7 +63,9 @@ class Panel(Ensemble):
     def predict(self, speech: Speech) -> Prediction:
         found = super().predict(speech)
         # The curves predict before the calibration.
-        return self._adjusted(found, self.blur) if isinstance(vars(self).get("blur"), np.ndarray) else found
+        return (
+            self._adjusted(found, self.remedy) if isinstance(vars(self).get("remedy"), np.ndarray) else found
+        )
 
     def _calibrate(self, found: Prediction, labels: Labels) -> None:
         given = found.distribution
@@ -74,20 +80,21 @@ class Panel(Ensemble):
         )
         self.width = np.sqrt(labels.average(squared_errors(given.mean(), labels) / given.deviation() ** 2))
         misses = []
-        for blur in _BLURS:
-            blurred: Any = self._adjusted(found, np.full(len(rated), blur)).distribution
+        for remedy in _REMEDIES:
+            blurred: Any = self._adjusted(found, np.tile(remedy, (len(rated), 1))).distribution
             inside = AVERAGED["coverage_90"](labels, blurred)
             misses.append(np.abs(labels.average(inside) - 0.9).clip(min=self.slack))
-        self.blur = _BLURS[np.argmin(misses, axis=0)]
+        self.remedy = _REMEDIES[np.argmin(misses, axis=0)]
 
-    def _adjusted(self, found: Prediction, blur: np.ndarray) -> Prediction:
-        """A `blur` of 1 leaves a Gaussian. None changes the distribution's mean or deviation."""
+    def _adjusted(self, found: Prediction, remedy: np.ndarray) -> Prediction:
+        """`remedy` is each target's blur and factor. A blur keeps the deviation, and 1 leaves a Gaussian."""
         given = found.distribution
         assert isinstance(given, GaussianMixture)
         gain, offset = self.lines.transpose(2, 0, 1)[:, :, None]
         mean, spread = np.stack([found.mean, found.spread]) * gain + offset  # type: ignore[list-item]
         centre, deviation, blur, width = (
-            each[..., None] for each in (given.mean(), given.deviation(), blur, self.width)
+            each[..., None]
+            for each in (given.mean(), given.deviation(), remedy[:, 0], self.width * remedy[:, 1])
         )
         loc = centre + width * np.sqrt(1 - blur**2) * (given.loc - centre)
         scale = width * np.sqrt((1 - blur**2) * given.scale**2 + (blur * deviation) ** 2)

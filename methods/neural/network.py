@@ -1,5 +1,7 @@
 """The network of every neural method: standardisation, a front end, an LSTM and a head."""
 
+from contextlib import nullcontext
+
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import rnn
@@ -32,7 +34,13 @@ class Network(nn.Module):
             packed = rnn.pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False)
             x, _ = rnn.pad_packed_sequence(self.lstm(packed)[0], batch_first=True)
         else:
-            x, _ = self.lstm(x)
+            # oneDNN rearranges the weights at every call, which a single step does not repay.
+            with (
+                torch.backends.mkldnn.flags(enabled=False, allow_tf32=None)
+                if x.shape[1] == 1
+                else nullcontext()
+            ):
+                x, _ = self.lstm(x)
         if self.per_clip:
             return self.head((x * mask).sum(1) / mask.sum(1))
         rows = send(real.flatten().nonzero()[:, 0], x.device)
