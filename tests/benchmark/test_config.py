@@ -80,7 +80,13 @@ def test_paths_in_a_config_are_relative_to_it(tmp_path, clips):
 @pytest.mark.parametrize("name", shipped_configs())
 def test_shipped_configs_resolve(name, monkeypatch):
     monkeypatch.setattr("lubench.pretrained.Pretrained.validate", lambda _: None)
-    runs = {"ablation": 90, "annotators": 120, "cross-corpus": 50, "leaderboard": 70, "crema-d-pretrained": 90}
+    runs = {
+        "ablation": 90,
+        "annotators": 120,
+        "cross-corpus": 50,
+        "leaderboard": 70,
+        "crema-d-pretrained": 90,
+    }
     runs |= {"joint-labels": 15, "joint-demo": 15, "joint-crema-d-cpu": 5}
     assert len(resolve(name, data={"synthetic": None})) == runs.get(name, 21)
 
