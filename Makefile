@@ -10,7 +10,7 @@ demo: install
 	$(BIN)/lubench run demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # mypy cannot follow an editable install's folder mapping, so it reads a copy laid out as the wheel is.
 lint: install

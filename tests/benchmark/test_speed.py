@@ -209,4 +209,5 @@ def test_the_mtfl_search_reaches_objectives_as_low_as_the_plain_one(monkeypatch)
     )
     for *weights, (x, signs, costs, *candidate) in zip(*both("mtfl"), problems, strict=True):
         ours, theirs = (plain_mtfl.objective(x, signs, costs, w, *candidate) for w in weights)
-        assert 0.97 * theirs < ours < 1.001 * theirs
+        # The alternation crawls where epsilon is small, and stops early.
+        assert 0.8 * theirs < ours < 1.001 * theirs

@@ -37,7 +37,7 @@ def test_mlflow_mirrors_runs_once(tmp_path, clips):
     for curve in ("curve/loss", "curve/dev/arousal/kl_gaussian"):
         assert [point.step for point in client.get_metric_history(only.info.run_id, curve)] == [1, 2]
     artifacts = {file.path for file in client.list_artifacts(only.info.run_id)}
-    assert artifacts == {"curves.csv", "predictions", "run.json", "weights.safetensors"}
+    assert artifacts == {"curves.csv", "predictions", "readout.json", "run.json", "weights.safetensors"}
     assert len(tables) == 2
     assert "leaderboard.md" in {file.path for file in client.list_artifacts(tables[0].info.run_id)}
 

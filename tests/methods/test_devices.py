@@ -47,7 +47,7 @@ def test_a_step_off_the_cpu_reads_nothing_back(monkeypatch, name, per_clip, prec
 
 def test_batches_from_the_device_are_those_from_the_cache(monkeypatch):
     speeches = [Speech.from_samples(tone(seconds, pitch=100 * seconds)) for seconds in (1.03, 2.5, 0.1)]
-    segments = [segment for speech in speeches for segment in batches.cut(speech, 20)][::-1]
+    segments = [segment for speech in speeches for segment in batches.cut(Samples(), speech, 20)][::-1]
     expected = batches.Reader(Samples(), "cpu", keep=speeches)(segments)
     monkeypatch.setattr(batches, "room", lambda device: 10**9)
     reader = batches.Reader(Samples(), "cpu", keep=speeches)
