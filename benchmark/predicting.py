@@ -127,10 +127,12 @@ class _Model:
             raise UserError(
                 f"--set {min(odd)}: a trained model takes only `pretrained`, for its encoder's place"
             )
+        registry, _ = load_registry(plugins)
         try:
-            choice = Choice(load_registry(plugins)[0].method(record["method"], str(store.root)), {})
+            choice = Choice(registry.method(record["method"], str(store.root)), {})
         except UserError as error:
-            raise UserError(f"{error} If it is from a plugin, give --plugin FILE.") from error
+            cause = f"{record['method']} is not built in. To load it, give --plugin FILE."
+            raise UserError(" ".join([f"{store.root}: {cause}", *registry.problems])) from error
         defaults = choice.build().settings()
         given = {
             k: v for k, v in record["settings"].items() if k not in defaults or not _same(v, defaults[k])
