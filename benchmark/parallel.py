@@ -13,7 +13,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 #: About this many ratings are worked on at a time.
-BATCH_RATINGS = 2**18
+BATCH_RATINGS = 2**17
 # Enough waiting work to keep the threads busy past a long item. Each waiting item costs 2 kB.
 _AHEAD = 256
 
