@@ -8,8 +8,7 @@ from typing import ClassVar, Literal
 from lubench.audio import Speech
 from lubench.audio_files import read_whole
 from lubench.data import Corpus
-from lubench.errors import Problems
-from lubench.findings import Findings
+from lubench.findings import read_all
 from lubench.settings import Configurable, Positive
 
 
@@ -37,8 +36,4 @@ class Adapter(Configurable, ABC):
     @staticmethod
     def read_audio(paths: Sequence[Path]) -> list[Speech]:
         """Decode many audio files on all cores. One error names all that are missing or damaged."""
-        findings = Findings()
-        speeches = findings.each(lambda path, _: read_whole(Path(path)), paths)
-        if findings.problems:
-            raise Problems(findings.problems)
-        return list(filter(None, speeches))
+        return read_all(read_whole, map(Path, paths))

@@ -127,10 +127,11 @@ def _train(run: Run, store: Store, threads: int, progress: Progress) -> Method:
 
 
 def _store_record(run: Run, store: Store, threads: int, seconds: float, weights: bool) -> None:
+    unfitted = run.method()
     record = {
         "key": run.key,
         "method": run.choice.cls.name,
-        "settings": run.method().settings(),
+        "settings": unfitted.settings(),
         "setup": asdict(run.setup),
         "corpus": run.corpus.about,
         "precision": run.setup.precision,
@@ -139,7 +140,7 @@ def _store_record(run: Run, store: Store, threads: int, seconds: float, weights:
         "weights": weights,
         "versions": versions(),
         "source": source_hash(run.choice.cls),
-        "encoder": feature.encoder.key if isinstance(feature := run.method().feature, Pretrained) else None,
+        "encoder": feature.encoder.key if isinstance(feature := unfitted.feature, Pretrained) else None,
     }
     store.write_json(run.record, record)
 

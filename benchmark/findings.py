@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from lubench.data import Corpus, Recording
 from lubench.errors import Problems, UserError
@@ -79,3 +79,11 @@ class Findings:
         if self.problems:
             raise Problems(list(dict.fromkeys(self.problems)), corpus)
         return corpus
+
+
+def read_all(read: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Read the items on all cores. One error names all that have a problem."""
+    results = (findings := Findings()).each(lambda item, _: read(item), items)
+    if findings.problems:
+        raise Problems(findings.problems)
+    return cast(list[R], results)

@@ -14,9 +14,9 @@ from lubench.audio import FRAME_RATE, SAMPLE_RATE, Speech
 from lubench.audio_files import read_whole
 from lubench.choice import Choice
 from lubench.data import Recording
-from lubench.errors import Problems, UserError, explain, unknown
+from lubench.errors import UserError, explain, unknown
 from lubench.files import cache_folder, caching_in, check_outputs, write_atomically
-from lubench.findings import Findings
+from lubench.findings import read_all
 from lubench.fingerprint import source_hash
 from lubench.hardware import choose_devices, computing_with
 from lubench.method import Method, Setup
@@ -66,11 +66,9 @@ def predict(
         tempfile.TemporaryDirectory(prefix="predict-", dir=cache_folder()) as scratch,
         caching_in(Path(scratch)),
     ):
-        speeches = (findings := Findings()).each(lambda file, _: read_whole(file), files)
-        if findings.problems:
-            raise Problems(findings.problems)
+        speeches = read_all(read_whole, files)
         with computing_with(cores(), model.method.setup.device):
-            tables = [model(file, speech) for file, speech in zip(files, speeches, strict=True) if speech]
+            tables = [model(file, speech) for file, speech in zip(files, speeches, strict=True)]
     table = pd.concat(tables, ignore_index=True)
     if out:
         write_atomically(out, csv_text(table))

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from lubench.files import digest
+
 
 def seed(value: int, device: str) -> None:
     """Seed them all, and the generator of `device`."""
@@ -17,6 +19,11 @@ def seed(value: int, device: str) -> None:
     if device != "cpu":
         with torch.cuda.device(device):
             torch.cuda.manual_seed(value)
+
+
+def derived(*causes: object) -> int:
+    """A seed that follows from `causes` alone."""
+    return int(digest(*causes)[:8], 16)
 
 
 def state(device: str) -> dict[str, Any]:

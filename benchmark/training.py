@@ -8,7 +8,6 @@ import numpy as np
 
 from lubench import randomness
 from lubench.checkpoints import Journal
-from lubench.files import digest
 from lubench.method import Checkpoint, Method, TrainingSet
 from lubench.partitions import Partition
 from lubench.prediction import Prediction
@@ -47,7 +46,7 @@ def predict(method: Method, partition: Partition, median_frames: int = 1) -> Pre
     parts = []
     with randomness.borrowed(method.setup.device):
         for recording, rows in zip(partition.recordings, partition.rows, strict=True):
-            randomness.seed(int(digest(method.setup.seed, recording.speech.key)[:8], 16), method.setup.device)
+            randomness.seed(randomness.derived(method.setup.seed, recording.speech.key), method.setup.device)
             part = method.predict(recording.speech)
             if not isinstance(part, Prediction):
                 raise TypeError(f"predict must return a Prediction, not {type(part).__name__}")

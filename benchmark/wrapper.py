@@ -9,7 +9,6 @@ import numpy as np
 
 from lubench import randomness
 from lubench.errors import UserError
-from lubench.files import digest
 from lubench.method import Method, TrainingSet
 
 
@@ -45,7 +44,7 @@ class Wrapper(Method):
     def new(self, number: int = 0) -> Method:
         """An unfitted base. Number 0 has the run's seed, and the others seeds that no run has."""
         method, seed = self.base(**self._given), self.setup.seed
-        method.use(replace(self.setup, seed=int(digest(seed, number)[:8], 16) if number else seed))
+        method.use(replace(self.setup, seed=randomness.derived(seed, number) if number else seed))
         if method.feature and self.feature:
             vars(method.feature)["key"] = self.feature.key
         return method

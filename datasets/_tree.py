@@ -52,11 +52,9 @@ class Tree:
     @cached_property
     def _folders(self) -> dict[Path, list[str]]:
         found: dict[Path, list[str]] = {}
-        level, seen = [self.root], {self.root.resolve()}
+        level, seen = [self.root], {real_root := self.root.resolve()}
         for _ in range(_DEPTH):
-            found |= {
-                folder: _words(self.root.resolve().name / folder.relative_to(self.root)) for folder in level
-            }
+            found |= {folder: _words(real_root.name / folder.relative_to(self.root)) for folder in level}
             inner = {each.resolve(): each for folder in level for each in reversed(list(subfolders(folder)))}
             level = sorted(folder for real, folder in inner.items() if real not in seen)
             seen |= set(inner)

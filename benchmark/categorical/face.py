@@ -7,9 +7,9 @@ import numpy as np
 
 from lubench.cache import CachedArray
 from lubench.data import Markers, Recording
-from lubench.errors import Problems, UserError
+from lubench.errors import UserError
 from lubench.files import digest, file_key
-from lubench.findings import Findings
+from lubench.findings import read_all
 from lubench.fingerprint import fingerprint
 from lubench.parallel import in_threads
 from lubench.tabular import Sheet
@@ -53,7 +53,7 @@ def statistics(markers: Markers, pairs: Pairs) -> np.ndarray:
 def face_features(recordings: Sequence[Recording], pairs: Pairs, reader: str) -> CachedArray:
     """[recordings, 5 x pairs]. `reader` hashes whatever turns a marker file into markers."""
 
-    def one(recording: Recording, _: Findings) -> np.ndarray:
+    def one(recording: Recording) -> np.ndarray:
         assert recording.markers
         markers = recording.markers()
         try:
@@ -69,8 +69,5 @@ def face_features(recordings: Sequence[Recording], pairs: Pairs, reader: str) ->
     key = digest(list(in_threads(content, recordings)), pairs, reader, fingerprint(statistics, harness=False))
     array = CachedArray(f"features/face/{key}.f32", np.float32, (len(recordings), 5 * len(pairs)))
     if not array.is_ready():
-        rows = (findings := Findings()).each(one, recordings)
-        if findings.problems:
-            raise Problems(findings.problems)
-        array.write(rows)
+        array.write(read_all(one, recordings))
     return array

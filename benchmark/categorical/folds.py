@@ -97,7 +97,7 @@ def cross_validate(
             note=lambda fold=fold, **values: notes.append({"fold": fold} | _plain(values)),
         )
         with randomness.borrowed(method.setup.device):
-            randomness.seed(int(digest(method.setup.seed, fold)[:8], 16), method.setup.device)
+            randomness.seed(randomness.derived(method.setup.seed, fold), method.setup.device)
             method.fit(train)
             found = np.asarray(method.predict(x[held]), np.float32)
         if found.shape != (expected := decisions[held].shape) or not np.isfinite(found).all():

@@ -10,6 +10,7 @@ import torch
 from filelock import FileLock
 from torch import Tensor
 
+from lubench import randomness
 from lubench.cache import CachedArray
 from lubench.categorical.classifier import Utterances
 from lubench.files import digest
@@ -97,7 +98,7 @@ class BeliefNetwork(Configurable):
 
 def pretrain(data: Tensor, size: int, gaussian: bool, rate: float, epochs: int, rows: int, seed: int) -> Rbm:
     """A machine with `size` hidden units for `data` [rows, visible + 1]. It uses no global generator."""
-    generator = torch.Generator(data.device).manual_seed(int(digest(seed, data.shape[1], size)[:8], 16))
+    generator = torch.Generator(data.device).manual_seed(randomness.derived(seed, data.shape[1], size))
     machine = Rbm(data.new_zeros(data.shape[1], size + 1), gaussian)
     machine.weights[:-1, :-1].normal_(0, 0.01, generator=generator)
     before = machine.error(data)
