@@ -11,9 +11,9 @@ import yaml
 from pydantic import BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 
 from lubench.errors import UserError, unknown
-from lubench.files import read_text
 from lubench.settings import Bounds, Count
 from lubench.spelling import respell, respelled
+from lubench.text import read_text
 
 
 def _as_entries(value: Any) -> Any:

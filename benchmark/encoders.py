@@ -17,7 +17,8 @@ from torch.nn.functional import gelu
 from lubench import randomness
 from lubench.audio import FRAME_SAMPLES, SAMPLE_RATE
 from lubench.errors import UserError
-from lubench.files import digest, file_key, read_text
+from lubench.files import digest, file_key
+from lubench.text import read_text
 
 #: Whisper has positions for 30 s.
 MOST_FRAMES = 750

@@ -1,4 +1,4 @@
-"""Hashing, reading text, atomic writes and the location of the cache."""
+"""Hashing, atomic writes and the location of the cache."""
 
 import errno
 import hashlib
@@ -52,16 +52,6 @@ def file_key(path: Path) -> str:
     """A hash of a file's bytes."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def read_text(path: Path) -> str:
-    """The content of a UTF-8 file."""
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path}: not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from error
 
 
 def refuse_hollow(path: Path) -> None:

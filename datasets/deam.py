@@ -10,8 +10,9 @@ from lubench.data import Corpus, Ratings, Recording
 from lubench.datasets._licensed import Release, audio_of, check_span, count_unrated, incomplete
 from lubench.datasets._tree import Exclusions, Tree, audio_files, files
 from lubench.errors import UserError
-from lubench.files import read_text, refuse_hollow
+from lubench.files import refuse_hollow
 from lubench.findings import Findings
+from lubench.text import read_text
 from lubench.traces import to_frames
 
 TARGETS = ("arousal", "valence")

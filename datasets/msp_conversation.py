@@ -15,9 +15,9 @@ from lubench.datasets._msp_traces import HOLD, low_pass, median_frames, normalis
 from lubench.datasets._stored import cached
 from lubench.datasets._tree import Exclusions, Tree, audio_files, files
 from lubench.errors import UserError
-from lubench.files import read_text
 from lubench.findings import Findings
 from lubench.spelling import folded
+from lubench.text import read_text
 
 PARTITIONS = {"train": "train", "validation": "dev", "development": "dev", "test": "test", "test1": "test"}
 #: The conversations of each release.
