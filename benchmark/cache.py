@@ -4,7 +4,7 @@ import logging
 import math
 import uuid
 from collections.abc import Collection, Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -36,7 +36,7 @@ class CachedArray:
         """Whether the file is there, with the right size."""
         try:
             return self.path.stat().st_size == np.dtype(self.dtype).itemsize * math.prod(self.shape)
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
             return False
 
     def check(self) -> None:
@@ -98,5 +98,6 @@ def report_damage(path: Path) -> None:
 
 
 def _report_if_damaged(array: CachedArray) -> None:
-    if array.path.exists() and not array.is_ready():
-        report_damage(array.path)
+    with suppress(PermissionError):
+        if array.path.exists() and not array.is_ready():
+            report_damage(array.path)

@@ -9,7 +9,8 @@ from typing import Annotated
 import typer
 
 import lubench
-from lubench.errors import DiskFull, RunsFailed, UserError
+from lubench.errors import DiskFull, RunsFailed, UnwritableCache, UserError
+from lubench.progress import print_result
 
 app = typer.Typer(
     help="Benchmark methods that predict how raters disagree about emotion in speech.",
@@ -183,7 +184,7 @@ def inspect_corpus(
 
     found = lubench.inspect(name, path, settings=_overrides(settings), plugins=plugins or [])
     if as_json or found["recordings"]:
-        print(json.dumps(found, indent=2, default=str) if as_json else as_text(found), flush=True)
+        print_result(json.dumps(found, indent=2, default=str) if as_json else as_text(found))
     if problems := found["problems"]:
         raise UserError("\n  ".join([f"{len(problems):,} problems:"] * (len(problems) > 1) + problems))
 
@@ -200,7 +201,7 @@ def check(
     from tabulate import tabulate
 
     table = lubench.check(method, plugins=plugins or [], settings=_overrides(settings))
-    print(tabulate(table, "keys", showindex=False, disable_numparse=True), flush=True)
+    print_result(tabulate(table, "keys", showindex=False, disable_numparse=True))
     if failed := dict.fromkeys(table.query("result == 'failed'")["check"]):
         raise RunsFailed(f"{method} fails: {', '.join(failed)}")
 
@@ -228,7 +229,9 @@ def predict(
     options = {"settings": _overrides(settings), "plugins": plugins or [], "device": device}
     table = lubench.predict(run, audio, method=method, out=out, plot=plot, **options)  # type: ignore[arg-type]
     if out is None:
-        print(csv_text(table), end="")
+        # UTF-8 whatever the terminal's encoding, as with --out, so that file names stay whole.
+        sys.stdout.flush()
+        sys.stdout.buffer.write(csv_text(table).encode("utf-8", "surrogateescape"))
 
 
 def _overrides(settings: list[str] | None) -> dict[str, object]:
@@ -263,7 +266,7 @@ def list_all(plugins: Plugins = None) -> None:
     }
     for title, texts in sections.items():
         rows = [(name, inspect.cleandoc(text).partition("\n")[0]) for name, text in texts.items()]
-        print(tabulate(rows, [title, ""], disable_numparse=True), end="\n\n")
+        print_result(tabulate(rows, [title, ""], disable_numparse=True) + "\n")
     for problem in registry.problems:
         print(f"Warning: {problem}", file=sys.stderr)
 
@@ -291,9 +294,9 @@ def speed(
 
     names = [] if only is None else [name.strip() for name in only.split(",")]
     try:
-        print(as_text(compare(device, steps, precision, names, threads)))
+        print_result(as_text(compare(device, steps, precision, names, threads)))
     except RunsFailed as error:
-        print(as_text(error.scores))
+        print_result(as_text(error.scores))
         raise
 
 
@@ -305,6 +308,9 @@ def main() -> None:
         if stop.code == 130 and sys.argv[1:2] == ["run"]:
             print("\nInterrupted. Finished runs are stored; repeat the command to go on.", file=sys.stderr)
         raise
+    except UnwritableCache as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
     except DiskFull as error:
         sys.exit(f"Error: {error}. Finished runs are stored; make room, and repeat the command to go on.")
     except (UserError, RunsFailed, OSError) as error:

@@ -32,6 +32,10 @@ class DiskFull(OSError):
     """There is no room for a file. All work stops, since every run would fail alike."""
 
 
+class UnwritableCache(DiskFull):
+    """The cache folder cannot be written. As with a full disk, all work stops."""
+
+
 class RunsFailed(Exception):
     """Raised after all other work is done and stored. `scores` holds the scores of the finished runs."""
 

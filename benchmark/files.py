@@ -6,6 +6,7 @@ import json
 import os
 import re
 import sys
+import tempfile
 import uuid
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,10 +16,11 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from lubench.errors import DiskFull, UserError
+from lubench.errors import DiskFull, UnwritableCache, UserError
 
 #: Matches the files that `replacing` writes first.
 TEMPORARY = f".{'[0-9a-f]' * 32}.tmp"
+_NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 _ELSEWHERE: ContextVar[Path | None] = ContextVar("cache", default=None)
 
 
@@ -69,19 +71,35 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that becomes `path` if the block ends well. Even after a power cut, `path` is old or whole."""
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with temporary.open("wb") as file:
+        with _creating(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            file = temporary.open("wb")
+        with file:
             yield file
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(path)
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno in _NO_ROOM:
             raise DiskFull(f"{path}: {error.strerror}") from error
         raise
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+@contextmanager
+def _creating(path: Path) -> Iterator[None]:
+    """If `path` is in the cache and the block cannot create it, name the cache as the cause."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _NO_ROOM or not path.is_relative_to(cache_folder()):
+            raise
+        raise UnwritableCache(
+            f"{cache_folder()}: cannot write to the cache folder ({error.strerror}). "
+            "Set LUBENCH_CACHE to a folder that you can write to."
+        ) from error
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:
@@ -112,6 +130,16 @@ def caching_in(folder: Path) -> Iterator[None]:
         yield
     finally:
         _ELSEWHERE.reset(token)
+
+
+@contextmanager
+def temporary_cache() -> Iterator[None]:
+    """Use an empty cache, inside the usual one, and delete it afterwards."""
+    with _creating(cache_folder()):
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(prefix="temporary-", dir=cache_folder())
+    with scratch as folder, caching_in(Path(folder)):
+        yield
 
 
 def check_outputs(

@@ -1,5 +1,6 @@
-"""Progress and time remaining, on standard error: a bar in a terminal, and plain lines in a log."""
+"""What a command prints: results on standard output, and progress on standard error."""
 
+import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,10 +10,21 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 _LOG_SECONDS = 60
+#: One character each, so that a table's columns stay aligned.
+_ASCII_SYMBOLS = {"↑": "^", "↓": "v", "→": ">", "±": "~", "²": "2", "…": "."}
+
+
+def print_result(text: str) -> None:
+    """Print to standard output. A character that its encoding lacks becomes an ASCII symbol or an escape."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    for symbol, plain in _ASCII_SYMBOLS.items():
+        if not symbol.encode(encoding, "ignore"):
+            text = text.replace(symbol, plain)
+    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 class Display:
-    """Shows what is being done. With `quiet`, nothing."""
+    """Shows what is being done: a bar in a terminal, and plain lines in a log. With `quiet`, nothing."""
 
     def __init__(self, quiet: bool) -> None:
         self.console = Console(
