@@ -1,6 +1,7 @@
 """openSMILE's functionals: eGeMAPS on a sliding window, and IS09 on a whole utterance."""
 
 import math
+import os
 import tempfile
 import threading
 from functools import cache
@@ -72,16 +73,12 @@ def _clipped(samples: np.ndarray) -> np.ndarray:
 
 @cache
 def _is09() -> Any:
-    import opensmile
-
-    return opensmile.Smile(opensmile.FeatureSet.IS09, opensmile.FeatureLevel.Functionals)
+    return _functionals("IS09", {})
 
 
 @cache
 def _extractor(window: float) -> tuple[Any, tempfile.TemporaryDirectory[str]]:
     """An extractor, and the folder with its frame mode, which it reads again for every recording."""
-    import opensmile
-
     folder = tempfile.TemporaryDirectory(prefix="lubench-")
     mode = Path(folder.name, "window.conf")
     # Without noPostEOIprocessing = 0, the last half window has no rows.
@@ -89,9 +86,28 @@ def _extractor(window: float) -> tuple[Any, tempfile.TemporaryDirectory[str]]:
         f"frameMode = fixed\nframeSize = {window}\nframeStep = {1 / FRAME_RATE}\n"
         "frameCenterSpecial = center\nnoPostEOIprocessing = 0\n"
     )
-    extractor = opensmile.Smile(
-        opensmile.FeatureSet.eGeMAPSv02,
-        opensmile.FeatureLevel.Functionals,
-        options={"frameModeFunctionalsConf": str(mode)},
-    )
-    return extractor, folder
+    return _functionals("eGeMAPSv02", {"frameModeFunctionalsConf": str(mode)}), folder
+
+
+def _functionals(feature_set: str, options: dict[str, str]) -> Any:
+    """An `opensmile.Smile` that works with any temporary or installation path."""
+    import opensmile
+    from opensmile.core import lib
+
+    def start(self: Any, options: dict[str, object]) -> Any:
+        # The stock method encodes paths as ASCII. The C library hands them to fopen.
+        def encode(text: object) -> bytes:
+            return str(text).encode("mbcs") if os.name == "nt" else os.fsencode(str(text))
+
+        smile = lib.OpenSMILE()
+        smile._smileobj, smile._callbacks = lib.smileapi.smile_new(), []
+        pairs = lib.c_char_p_arr([encode(text) for pair in options.items() for text in pair])
+        status = lib.smileapi.smile_initialize(
+            smile._smileobj, encode(self.config_path), len(options), pairs, self.loglevel, 0, 0, None
+        )
+        smile._check_smile_result(status)
+        return smile
+
+    # audobject, a base of Smile, looks up the installed package of the class's module.
+    extractor = type("Smile", (opensmile.Smile,), {"_smile": start, "__module__": "opensmile"})
+    return extractor(opensmile.FeatureSet[feature_set], opensmile.FeatureLevel.Functionals, options=options)
