@@ -8,12 +8,17 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 import yaml
-from pydantic import BeforeValidator, ConfigDict, TypeAdapter, ValidationError
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, StrictBool, TypeAdapter, ValidationError
 
 from lubench.errors import UserError, unknown
 from lubench.settings import Bounds, Count
 from lubench.spelling import respell, respelled
 from lubench.text import read_text
+
+#: How many values and characters a config's aliases may add to it.
+_MOST_REPEATED = 100_000
+_MOST_LEVELS = 50
+_TOO_DEEP = f"is nested more than {_MOST_LEVELS} levels deep, or an alias (*name) contains itself"
 
 
 def _as_entries(value: Any) -> Any:
@@ -26,6 +31,14 @@ def _as_entries(value: Any) -> Any:
     return {key: {} if v is None else v for key, v in value.items()} if isinstance(value, dict) else value
 
 
+def _sbatch_option(name: str) -> str:
+    name = name.replace("_", "-")
+    if name in ("job-name", "array", "wrap"):
+        raise ValueError("lubench needs this option to run and find its jobs. Leave it out")
+    return name
+
+
+_SbatchOption = Annotated[str, Bounds(pattern=r"^[a-z][a-z0-9_-]*$"), AfterValidator(_sbatch_option)]
 Entries = Annotated[dict[str, dict[str, Any]], BeforeValidator(_as_entries)]
 _Values = Annotated[
     list[Any], BeforeValidator(lambda v: list(v) if isinstance(v, list | tuple | range) else [v])
@@ -41,9 +54,7 @@ class Slurm:
     minutes: Count = 240
     gpus: Annotated[int, Bounds(ge=0, le=1)] = 0
     memory_gb: Count = 4
-    options: dict[Annotated[str, Bounds(pattern=r"^[a-z][a-z_-]*$")], bool | _Word] = field(
-        default_factory=dict
-    )
+    options: dict[_SbatchOption, StrictBool | _Word] = field(default_factory=dict)
 
 
 @dataclass
@@ -107,9 +118,11 @@ def read_config(path: Path) -> Config:
 
 
 def parse_yaml(text: str, place: str) -> Any:
-    """Parse YAML, refusing a key that is given twice."""
+    """Parse YAML, refusing a key that is given twice, and aliases that expand without bound."""
     try:
         return yaml.load(text.expandtabs(4), _Loader)
+    except RecursionError as error:
+        raise UserError(f"{place}: {_TOO_DEEP}") from error
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UserError(f"{place}{line}: {error.problem}") from error
@@ -168,8 +181,28 @@ def _choices_respelled(value: Any, kind: Any) -> Any:
     return [respell(each, known) for each in value] if isinstance(value, list) else respell(value, known)
 
 
+def _check_expansion(root: yaml.Node) -> None:
+    """Walk the document with its aliases expanded, as later code will, and stop where it grows too large."""
+    allowance = 2 * root.end_mark.index + _MOST_REPEATED
+    pending = [(root, 0)]
+    while pending:
+        node, depth = pending.pop()
+        allowance -= len(node.value)
+        if allowance < 0 or depth > _MOST_LEVELS:
+            problem = "the aliases (*name) expand to too many values" if allowance < 0 else _TOO_DEEP
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+        if isinstance(node, yaml.SequenceNode):
+            pending += [(child, depth + 1) for child in node.value]
+        elif isinstance(node, yaml.MappingNode):
+            pending += [(child, depth + 1) for pair in node.value for child in pair]
+
+
 class _Loader(yaml.SafeLoader):
     """Keeps as text what YAML 1.1 would convert: any key or path, `007`, `1:30` and dates."""
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        _check_expansion(node)
+        return super().construct_document(node)
 
     def construct_yaml_int(self, node: yaml.ScalarNode) -> Any:
         plain = re.fullmatch("[-+]?(0|[1-9][0-9_]*)", node.value)

@@ -128,3 +128,29 @@ def test_a_config_as_people_type_it_reads_as_a_clean_one(tmp_path, clips, varian
     (tmp_path / "my.yaml").write_bytes(VARIANTS[variant](CLEAN).encode())
     found = resolve(tmp_path / "my.yaml")
     assert (found.corpora, found.methods, found.config.report) == (clean.corpora, clean.methods, ["dev"])
+
+
+def nested_aliases(repeat):
+    levels = [f"&a{n + 1} {repeat.format(', '.join([f'*a{n}'] * 9))}" for n in range(6)]
+    return f"[&a0 {{x: 1}}, {', '.join(levels)}]"
+
+
+@pytest.mark.parametrize("place", ["file", "--set", "--grid"])
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        (nested_aliases("[{}]"), "expand to too many values"),
+        (nested_aliases("{{<<: [{}]}}"), "expand to too many values"),
+        (f"[&a {'x' * 2000}, {'*a, ' * 2000}]", "expand to too many values"),
+        ("&a [1, *a]", "contains itself"),
+        ("&a {<<: *a}", "contains itself"),
+        ("[" * 600 + "]" * 600, "levels deep"),
+    ],
+    ids=["lists", "merges", "text", "list in itself", "merge in itself", "deep"],
+)
+def test_yaml_that_expands_without_bound_is_refused(tmp_path, capsys, place, value, cause):
+    text, options = (
+        (f"settings: {{filters: {value}}}", []) if place == "file" else ("", [place, f"filters={value}"])
+    )
+    status, _, errors = command(capsys, "run", config(tmp_path, BASE + text), "--dry-run", *options)
+    assert (status, cause in errors, len(errors) < 500) == (2, True, True)
