@@ -33,6 +33,7 @@ class Pretrained(Feature):
     pretrained: str | None = None
     pretrained_layers: Annotated[tuple[Annotated[int, Bounds(ge=0)], ...], Bounds(min_length=1)] | None = None
     _device = "cpu"
+    _final_norm = False
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -61,7 +62,17 @@ class Pretrained(Feature):
         self.version()
 
     def version(self) -> str:
-        return digest(self.encoder.key, version("transformers"), fingerprint(encoders, harness=False))
+        code = version("transformers"), fingerprint(encoders, harness=False)
+        return digest(self.encoder.key, self.encoder.preprocessing, self._final_norm, code)
+
+    def use_states_of(self, transformers_version: str) -> None:
+        """Give the `hidden_states` of that version of transformers, for a run that was trained on them.
+
+        Before 5.16, the last state of a wav2vec2-family model included the encoder's final layer norm.
+        """
+        major, minor = map(int, transformers_version.split(".")[:2])
+        self._final_norm = (major, minor) < (5, 16)
+        self._store({})
 
     def compute(self, speech: Speech) -> np.ndarray:
         return np.concatenate(list(self.blocks(speech)))
@@ -84,5 +95,7 @@ class Pretrained(Feature):
         for start in range(0, speech.frames, step):
             first, last = max(start - _CONTEXT, 0), min(start + step + _CONTEXT, speech.frames)
             samples = speech.samples(first * FRAME_SAMPLES, last * FRAME_SAMPLES)
-            states = self.encoder(np.pad(samples, (0, -len(samples) % FRAME_SAMPLES)), self._device)
+            states = self.encoder(
+                np.pad(samples, (0, -len(samples) % FRAME_SAMPLES)), self._device, self._final_norm
+            )
             yield states[start - first :][:step, self.layers]

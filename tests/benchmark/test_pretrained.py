@@ -9,6 +9,7 @@ import lubench
 from helpers import PAPER_METHODS, entries, predictions, run, tone
 from lubench import Pretrained, Speech, UserError
 from lubench.encoders import find
+from trees import edit
 
 WHISPER = "openai/whisper-tiny"
 
@@ -112,3 +113,67 @@ def test_a_model_that_cannot_serve_is_refused_before_training(tmp_path, clips):
         with pytest.raises(UserError, match=words):
             run(clips, tmp_path / "out", ["stl"], **settings)
     assert not (tmp_path / "out").exists()
+
+
+def write_stable(folder, family):
+    """A model with its layer norms ahead of each layer, and one at the end."""
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 16, "num_hidden_layers": 2}
+    config = getattr(transformers, f"{family}Config")(conv_dim=[8] * 7, do_stable_layer_norm=True, **sizes)
+    model = transformers.AutoModel.from_config(config).eval()
+    model.save_pretrained(folder)
+    transformers.Wav2Vec2FeatureExtractor(do_normalize=False).save_pretrained(folder)
+    return model
+
+
+@pytest.mark.parametrize("family", ["Wav2Vec2", "Hubert", "WavLM"])
+def test_the_last_state_lacks_the_final_norm_unless_a_run_was_trained_with_it(tmp_path, family):
+    model, speech = write_stable(tmp_path, family), Speech.from_samples(noise(1))
+    # A config that makes any transformers give the normalised state as the last of its `hidden_states`.
+    edit(tmp_path / "config.json", "{", '{"tie_last_hidden_states": true,')
+    inputs = torch.from_numpy(np.pad(noise(1), 40))[None]
+    with torch.no_grad():
+        normalised = model(inputs).last_hidden_state
+        model.encoder.layer_norm = torch.nn.Identity()
+        plain = model(inputs).last_hidden_state
+    feature = Pretrained(pretrained=str(tmp_path), pretrained_layers=[2])
+    for version, expected in (
+        (None, plain),
+        ("5.15.1", normalised),
+        ("5.16.0", plain),
+        ("5.3.0", normalised),
+    ):
+        if version:
+            feature.use_states_of(version)
+        np.testing.assert_allclose(feature(speech), (expected[0, ::2] + expected[0, 1::2]) / 2, atol=1e-5)
+
+
+def test_whisper_works_where_its_layers_return_tuples(tmp_path, monkeypatch):
+    """They do in transformers 5.0 to 5.3."""
+    heads = {"encoder_attention_heads": 2, "decoder_attention_heads": 2}
+    config = transformers.WhisperConfig(d_model=8, encoder_layers=2, decoder_layers=1, **heads)
+    (model := transformers.WhisperModel(config)).save_pretrained(tmp_path)
+    transformers.WhisperFeatureExtractor().save_pretrained(tmp_path)
+    feature, speech = Pretrained(pretrained=str(tmp_path)), Speech.from_samples(noise(1))
+    expected, layer = feature.compute(speech), type(model.encoder.layers[0])
+    forward = layer.forward
+    monkeypatch.setattr(layer, "forward", lambda *inputs: (forward(*inputs)[0].reshape(1, -1, 8),))
+    np.testing.assert_array_equal(feature.compute(speech), expected)
+
+
+def test_a_folder_that_a_processor_saved_is_read_and_its_settings_count(tmp_path):
+    folder, speech = write_wavlm(tmp_path / "m"), Speech.from_samples(noise(1))
+    first = Pretrained(pretrained=folder)
+    plain, key = first(speech), first.encoder.key
+    (tmp_path / "vocab.json").write_text('{"<pad>": 0, "<unk>": 1, "|": 2}')
+    tokenizer = transformers.Wav2Vec2CTCTokenizer(tmp_path / "vocab.json")
+
+    def save(normalise):
+        extractor = transformers.Wav2Vec2FeatureExtractor(do_normalize=normalise)
+        transformers.Wav2Vec2Processor(extractor, tokenizer).save_pretrained(folder)
+        return Pretrained(pretrained=folder)
+
+    both = save(normalise=True)
+    assert (both.encoder.key, np.array_equal(both(speech), plain)) == (key, False)
+    (tmp_path / "m/preprocessor_config.json").unlink()
+    np.testing.assert_array_equal(save(normalise=False)(speech), plain)
