@@ -18,6 +18,7 @@ from lubench.execution import Outcome, fail, is_finished
 from lubench.files import digest, write_atomically
 from lubench.plan import Run
 from lubench.progress import plural
+from lubench.sbatch import requests_gpu, sbatch_options
 from lubench.shipment import Shipment
 from lubench.slurm_task import Task, report_file
 from lubench.store import Store
@@ -52,6 +53,8 @@ def queued(store: Store) -> dict[str, str]:
 def run_on_slurm(runs: Sequence[Run], shipment: Shipment, allocation: Allocation, watch: Watch) -> None:
     """Submit the runs that have no job yet, and wait for all. Ctrl-C cancels the folder's jobs."""
     store = Store(shipment.root)
+    if allocation.slurm and not allocation.slurm.gpus and requests_gpu(allocation.slurm.options):
+        watch.display.say("Warning: slurm.options asks for a GPU, which the runs use only with slurm.gpus=1.")
     try:
         _Array(runs, shipment, allocation, watch, store).wait()
     except KeyboardInterrupt:
@@ -125,24 +128,23 @@ class _Array:
 
         allocation, store, slurm = self.allocation, self.store, self.allocation.slurm
         assert slurm
+        options = sbatch_options(slurm, allocation.threads)
+        # Some versions of srun do not inherit it.
+        srun_args = [f"--cpus-per-task={options['cpus-per-task']}"] if "cpus-per-task" in options else []
         for at in range(0, len(indices), _ARRAY_SIZE):
             chosen = indices[at : at + _ARRAY_SIZE]
             executor = submitit.SlurmExecutor(store.root / "slurm", max_num_timeout=_REQUEUES)
             executor.update_parameters(
                 job_name=_name(store),
-                partition=slurm.partition,
-                time=slurm.minutes,
-                gpus_per_node=slurm.gpus or None,
-                cpus_per_task=allocation.threads,
-                mem=f"{slurm.memory_gb}G",
+                # Otherwise submitit adds a limit of its own.
+                time=None,
                 array_parallelism=len(allocation.devices),
                 # Slurm may send the signal a minute early.
                 signal_delay_s=min(90, 5 * slurm.minutes),
-                # Some versions of srun do not inherit it.
-                srun_args=[f"--cpus-per-task={allocation.threads}"],
+                srun_args=srun_args,
                 stderr_to_stdout=True,
                 wckey=None,
-                additional_parameters={"requeue": True} | slurm.options,
+                additional_parameters=options,
             )
             store.write_json(_JOBS, {"jobs": self.jobs})
             tasks = [Task(store, self.file, index, self.runs[index].folder, allocation) for index in chosen]

@@ -1,6 +1,7 @@
 """`--slurm` against real Slurm daemons. Set LUBENCH_TEST_SLURM=1 to start them; see cluster.py."""
 
 import os
+import re
 import signal
 import subprocess
 
@@ -90,6 +91,7 @@ def test_declined_failed_and_refused_jobs_say_why(tmp_path):
         (["--slurm", "--device", "cuda"], "slurm.gpus"),
         (["--set", "slurm.minuts=3"], "Did you mean 'minutes'"),
         (["--set", 'slurm.partition="a\\nrm x"'], "partition is"),
+        (["--set", "slurm.options={job_name: mine}"], "to run and find its jobs"),
         (["--jobs", "0"], "at least 1"),
     ],
 )
@@ -97,3 +99,53 @@ def test_a_mistake_is_refused_before_any_work(tmp_path, capsys, monkeypatch, opt
     monkeypatch.setenv("PATH", str(tmp_path))
     status, _, errors = command(capsys, "run", "demo", "--out", tmp_path / "out", *options)
     assert (status, message in errors, "Loading" in errors) == (2, True, False)
+
+
+@pytest.mark.parametrize(
+    ("options", "added", "removed"),
+    [
+        (
+            {"mem-per-cpu": "2G", "gres": "gpu:a100:1"},
+            "mem-per-cpu=2G gres=gpu:a100:1",
+            "mem=4G gpus-per-node=1",
+        ),
+        ({"mem_per_gpu": "8G", "gpus": 1}, "mem-per-gpu=8G gpus=1", "mem=4G gpus-per-node=1"),
+        ({"gpus-per-node": "a100:1", "mem": 0}, "gpus-per-node=a100:1 mem=0", "mem=4G gpus-per-node=1"),
+        ({"gres": "tmpspace:10G", "exclusive": True}, "gres=tmpspace:10G exclusive", ""),
+        ({"exclusive": False, "mem-per-cpu": False, "time": False}, "", "time=240"),
+        ({"cpus-per-gpu": 4, "requeue": False}, "cpus-per-gpu=4 no-requeue", "cpus-per-task=1 requeue"),
+        ({"cpus-per-task": 2, "comment": "$(x);y"}, "cpus-per-task=2 comment='$(x);y'", "cpus-per-task=1"),
+    ],
+)
+def test_an_option_replaces_those_that_it_conflicts_with(
+    tmp_path, clips, monkeypatch, options, added, removed
+):
+    for name in ("sbatch", "srun", "squeue"):
+        program = tmp_path / name
+        program.write_text(
+            f'#!/bin/sh\ncp "$1" {tmp_path}/script\nexit 1' if name == "sbatch" else "#!/bin/sh"
+        )
+        program.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    with pytest.raises(UserError, match="Slurm refused"):
+        run(
+            clips,
+            tmp_path / "out",
+            ["constant"],
+            device="auto",
+            slurm=True,
+            **{"slurm.gpus": 1, "slurm.options": options},
+        )
+    script = (tmp_path / "script").read_text()
+    found = re.findall(r"#SBATCH --(?!array|job-name|nodes|open-mode|output|signal)(.*)", script)
+    usual = {"time=240", "mem=4G", "gpus-per-node=1", "cpus-per-task=1", "requeue"}
+    assert sorted(found) == sorted(usual - set(removed.split()) | set(added.split()))
+    assert len(set(re.findall(r"cpus-per-\w+=\d", script))) == 1
+
+
+@pytest.mark.usefixtures("_slurm")
+def test_slurm_accepts_memory_for_each_cpu_and_a_false_option(tmp_path, clips):
+    options = {"mem_per_cpu": "2G", "exclusive": False, "nice": 0, "comment": "it's $(mine) # too"}
+    scores = run(clips, tmp_path / "out", ["constant"], slurm=True, **{"slurm.options": options})
+    assert set(scores["method"]) == {"constant"}
+    assert "Comment=it's $(mine) # too" in " ".join(slurm("scontrol", "show", "job"))
