@@ -6,9 +6,10 @@ import os
 import platform
 import re
 import shlex
+import sqlite3
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,7 @@ _TABLES = (
     "report.html",
 )
 _RECEIPT = ".mlflow.json"
+_TRAINING = "lubench.training"
 
 
 class Tracker:
@@ -52,11 +54,13 @@ class Tracker:
     """
 
     def __init__(self, store: Store, name: str, warn: Callable[[str], None] = print) -> None:
-        self.store, self.name, self.warn, self.error = store, f"lubench/{name}", warn, ""
+        self.store, self.warn, self.error = store, warn, ""
+        self.name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or f"lubench/{name}"
         self._server, self._database = (
             os.environ.get("MLFLOW_TRACKING_URI"),
             store.root.resolve() / "mlflow.db",
         )
+        self._artifacts = self._database.with_name("mlartifacts").as_uri()
         escaped = re.sub(r"\?|%(?=[0-9a-fA-F]{2})", lambda match: quote(match[0]), self._database.as_posix())
         self._address = self._server or f"sqlite:///{escaped}"
         self._secrets = re.findall(r"://([^/]*@)", self._server or "")
@@ -83,15 +87,22 @@ class Tracker:
         client = MlflowClient(self._address)
         client.search_experiments(max_results=1)
         unfinished.unlink(missing_ok=True)
+        _relocate_artifacts(self._database, self._artifacts)
         return client
 
     @cached_property
     def experiment(self) -> str:
-        """The id of the config's experiment."""
-        if found := self.client.get_experiment_by_name(self.name):
-            return str(found.experiment_id)
-        artifacts = None if self._server else self._database.with_name("mlartifacts").as_uri()
-        return str(self.client.create_experiment(self.name, artifacts, _KIND))
+        """The experiment's id. A deleted one is restored, because it keeps its name from being used again."""
+        # An id belongs to the store that the environment names, and not to a folder's own.
+        given = os.environ.get("MLFLOW_EXPERIMENT_ID") if self._server else None
+        found = self.client.get_experiment(given) if given else self.client.get_experiment_by_name(self.name)
+        if not found:
+            artifacts = None if self._server else self._artifacts
+            return str(self.client.create_experiment(self.name, artifacts, _KIND))
+        if found.lifecycle_stage == "deleted":
+            self.client.restore_experiment(found.experiment_id)
+            self.warn(f"Restored the deleted MLflow experiment {found.name}")
+        return str(found.experiment_id)
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -114,9 +125,15 @@ class Tracker:
             folder, record = self.store.root / first.run, f"{first.run}/run.json"
             parameters = _flatten(self.store.read_json(record)) if self.store.has(record) else {}
             seconds = float(parameters.pop("training_seconds", 0))
-            content = digest([vars(entry) for entry in entries])
+            training = self._files_key(record, f"{first.run}/weights.safetensors", f"{first.run}/curves.csv")
+            predictions = self._files_key(*(entry.predictions for entry in entries))
+            content = digest([vars(entry) for entry in entries], training, predictions)
+            if parameters:
+                tags[_TRAINING] = training
             if not (run_id := self._open(title, digest(title, first.run), content, tags, seconds)):
                 return
+            if parameters:
+                self.client.set_tag(run_id, _TRAINING, training)
             self._log(run_id, parameters, self._metrics(folder, entries))
             self.client.set_tag(run_id, "reason", first.reason[:4000])
             self.client.log_artifacts(run_id, str(folder))
@@ -128,7 +145,9 @@ class Tracker:
 
         def receipt() -> dict[str, str]:
             status = self._database.stat()
-            return {"mirrors": digest(plan, scores, status.st_size, status.st_mtime_ns)}
+            return {
+                "mirrors": digest(plan, scores, self.name, self._folder, status.st_size, status.st_mtime_ns)
+            }
 
         # An untouched database of our own need not be opened to know what it holds.
         own = not self._server and self._database.exists() and self.store.has(_RECEIPT)
@@ -143,8 +162,8 @@ class Tracker:
                 for name in filter(self.store.find, _TABLES):
                     self.client.log_artifact(run_id, str(self.store.root / name))
                 self._close(run_id, "FINISHED", scores)
-            left_open = f"tags.`lubench.folder` = '{self._folder}' and attributes.status = 'RUNNING'"
-            for found in self.client.search_runs([self.experiment], left_open):
+            left_open = self.client.search_runs([self.experiment], "attributes.status = 'RUNNING'")
+            for found in filter(self._is_ours, left_open):
                 self.client.set_terminated(found.info.run_id, "KILLED")
             if not self._server:
                 self.store.write_json(_RECEIPT, receipt())
@@ -153,13 +172,27 @@ class Tracker:
         self, title: str, identity: str, content: str, tags: dict[str, str], seconds: float = 0
     ) -> str | None:
         """The MLflow run for `identity`, made if need be; None if it already mirrors `content`."""
-        found = self.client.search_runs([self.experiment], f"tags.`lubench.id` = '{identity}'", max_results=1)
-        if not found:
+        found, training = None, tags.get(_TRAINING)
+        for run in self.client.search_runs([self.experiment], f"tags.`lubench.id` = '{identity}'"):
+            if found is None and run.data.tags.get(_TRAINING) in (None, training):
+                found = run
+            elif self._is_ours(run):
+                # MLflow cannot replace parameters or curves, so a retrained run gets a new MLflow run.
+                self.client.delete_run(run.info.run_id)
+        if found is None:
             tags = tags | {"lubench.id": identity, "lubench.folder": self._folder}
             # Dated back, so that MLflow's duration is the training time.
             start = int((time.time() - seconds) * 1000)
             return str(self.client.create_run(self.experiment, start, tags, title).info.run_id)
-        return None if found[0].data.tags.get("lubench.content") == content else str(found[0].info.run_id)
+        return None if found.data.tags.get("lubench.content") == content else str(found.info.run_id)
+
+    def _is_ours(self, run: Any) -> bool:
+        """Whether this folder made an MLflow run. In its own database, it may have had another path then."""
+        folder = run.data.tags.get("lubench.folder")
+        return bool(folder == self._folder if self._server else folder)
+
+    def _files_key(self, *names: str) -> str:
+        return digest([self.store.content_key(name) for name in names if (self.store.root / name).is_file()])
 
     def _close(self, run_id: str, status: str, content: str) -> None:
         self.client.set_terminated(run_id, status, self.client.get_run(run_id).info.end_time)
@@ -206,6 +239,24 @@ class Tracker:
         for secret in self._secrets:
             text = text.replace(secret, "")
         return text
+
+
+def _relocate_artifacts(database: Path, here: str) -> None:
+    """Point a moved or copied database at its own artifacts. MLflow has no call to change these paths."""
+    with closing(sqlite3.connect(database)) as connection, connection:
+        elsewhere = connection.execute(
+            "SELECT experiment_id FROM experiments "
+            "WHERE artifact_location LIKE 'file:%/mlartifacts' AND artifact_location != ?",
+            [here],
+        )
+        for (experiment,) in elsewhere.fetchall():
+            connection.execute(
+                "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?", [here, experiment]
+            )
+            connection.execute(
+                "UPDATE runs SET artifact_uri = ? || '/' || run_uuid || '/artifacts' WHERE experiment_id = ?",
+                [here, experiment],
+            )
 
 
 def _flatten(content: Mapping[str, Any], prefix: str = "") -> dict[str, str]:

@@ -1,10 +1,12 @@
 import json
+import shutil
 import socket
 
+import numpy as np
 import pytest
 from mlflow import MlflowClient
 
-from helpers import edit_table, run
+from helpers import Loudness, edit_table, run
 from lubench import RunsFailed
 from lubench.store import Store
 from lubench.tracking import Tracker
@@ -102,3 +104,65 @@ def test_logging_that_is_cut_short_leaves_no_duplicate_or_open_run(tmp_path, cli
     run(clips, out, ["mu"])
     assert len(logged(client)) == 3
     assert (out / "mlflow.db.bak").exists()
+
+
+def own_client(out):
+    return MlflowClient(f"sqlite:///{out}/mlflow.db")
+
+
+def test_a_deleted_experiment_is_restored_without_duplicates(tmp_path, clips):
+    run(clips, out := tmp_path / "out", ["constant"])
+    client = own_client(out)
+    for each in logged(client):
+        client.delete_run(each.info.run_id)
+    run(clips, out, ["constant"])
+    client.delete_experiment(logged(client)[0].info.experiment_id)
+    run(clips, out, ["constant"])
+    assert [each.info.run_name for each in logged(client)] == ["constant on table, seed 0", "leaderboard"]
+
+
+def test_the_environment_names_the_experiment(tmp_path, clips, monkeypatch):
+    run(clips, out := tmp_path / "out", ["constant"])
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "/Users/me/emotion")
+    run(clips, out, ["constant"])
+    client = own_client(out)
+    assert len(client.search_runs([client.get_experiment_by_name("/Users/me/emotion").experiment_id])) == 2
+
+    experiment = client.create_experiment("by id", (tmp_path / "artifacts").as_uri())
+    monkeypatch.delenv("MLFLOW_EXPERIMENT_NAME")
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_ID", experiment)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", client.tracking_uri)
+    run(clips, out, ["constant"])
+    assert len(client.search_runs([experiment])) == 2
+
+
+def test_a_moved_or_copied_folder_keeps_its_artifacts_to_itself(tmp_path, clips):
+    run(clips, first := tmp_path / "first", ["constant"])
+    moved = first.rename(tmp_path / "moved é")
+    run(clips, moved, ["constant"])
+    assert all(each.info.artifact_uri.startswith(moved.as_uri()) for each in logged(own_client(moved)))
+    copy, before = shutil.copytree(moved, tmp_path / "copy"), set(moved.rglob("*"))
+    run(clips, copy, ["constant"], seeds=2)
+    assert (first.exists(), set(moved.rglob("*"))) == (False, before)
+    shutil.rmtree(moved)
+    client = own_client(copy)
+    assert [bool(client.list_artifacts(each.info.run_id)) for each in logged(client)] == [True] * 4
+
+
+def test_a_retrained_run_is_mirrored_again(tmp_path, clips):
+    class Unseeded(Loudness):
+        name = "unseeded"
+
+        def fit(self, train):
+            super().fit(train)
+            self.weights[1] += np.random.default_rng().normal(size=2)
+
+    out, found = tmp_path / "out", []
+    for _ in range(2):
+        shutil.rmtree(out / "runs", ignore_errors=True)
+        scores = run(clips, out, [Unseeded]).query("target == 'arousal' and metric == 'kl_gaussian'")
+        *_, only = mirrored = logged(own_client(out))
+        assert len(mirrored) == 2
+        found.append(only.data.metrics["test/arousal/kl_gaussian"])
+        assert found[-1] == pytest.approx(scores["value"].item())
+    assert found[0] != found[1]
