@@ -18,6 +18,8 @@ _HEADER_END = re.compile(rb"^[\"' ]*%{3,}[^\r\n]*(\r\n?|\n|$)", re.MULTILINE)
 _HALF_WINDOW = 0.25
 #: After a rater's last rating, it is repeated for at most this many seconds.
 HOLD = 10.0
+#: After a stall in playback, the rating tool's clock may step back by this many seconds.
+_CLOCK_STEP = 3.0
 
 
 def read_trace(file: Path, findings: Findings) -> tuple[np.ndarray, np.ndarray]:
@@ -57,14 +59,21 @@ def _one_pass(
     """One rating for each time. A second pass over the audio would blend with the first, and is refused."""
     if (np.diff(times) > 0).all():
         return times, values
-    new = ~pd.DataFrame({"time": times, "value": values}).duplicated().to_numpy()
+    rows = pd.DataFrame({"time": times, "value": values})
+    new, repeated = ~rows.duplicated().to_numpy(), rows.duplicated(keep=False).to_numpy()
     findings.leave_out("repeated rows", file.name, len(new) - new.sum())
-    times, values, lines = times[new], values[new], lines[new]
-    if (back := times < np.maximum.accumulate(times) - _HALF_WINDOW).any():
-        at = back.argmax()
+    times, values, lines, repeated = times[new], values[new], lines[new], repeated[new]
+    behind = np.maximum.accumulate(times) - times
+    if (behind > _CLOCK_STEP).any():
+        at = (behind > _CLOCK_STEP).argmax()
         raise UserError(
             f"{file}, line {lines[at]}: goes back to {times[at]:g} s, and conflicts with earlier rows"
         )
+    findings.leave_out("short backward steps of the clock", file.name, (np.diff(times) < 0).sum())
+    # The ratings after a step replace those that ran ahead of the audio. The median absorbs smaller steps.
+    resumed = np.where(behind > _HALF_WINDOW, times, np.inf)
+    kept = repeated | (times <= np.minimum.accumulate(resumed[::-1])[::-1])
+    times, values = times[kept], values[kept]
     # A joystick can move twice within one tick of the clock.
     _, last = np.unique(times[::-1], return_index=True)
     findings.leave_out("ratings replaced within one tick of the clock", file.name, len(times) - len(last))

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from lubench.audio import Speech
+from lubench.audio import SAMPLE_RATE, Speech
 from lubench.audio_files import probe, read_part
 from lubench.data import Corpus, Ratings, Recording
 from lubench.datasets._licensed import Release, Targets, audio_of, check_span, count_unrated
@@ -26,8 +26,13 @@ RELEASES = {"1.0": 74, "1.1": 244, "2.0": 310}
 NOISY = (1, 7, 9)
 # A joystick's log ends a little after the audio, and a part's end is rounded.
 _OVERRUN = 2.0
-# An audio file that is this many seconds longer than its conversation may start elsewhere.
-_SURPLUS = 5.0
+# Most audio files match their parts within this many seconds.
+_MATCH = 0.5
+# In 1.1, one audio file ends 3 s before its last part, and two end 14 s after it.
+_SHORTFALL, _SURPLUS = 5.0, 20.0
+# So a surplus is rare. If more than a few files have 5 s of it, the copy was cut to other times.
+_RARE_SURPLUS, _RARE_SHARE, _RARE_COUNT = 5.0, 0.05, 3
+_MISCUT = "be cut to the times in conversations.txt, or the ratings would be out of step."
 #: By target, each rater's file.
 RatingFiles = dict[str, dict[int, Path]]
 
@@ -43,6 +48,8 @@ class Part:
     stop: float
     #: The seconds that the whole conversation lasts.
     whole: float
+    #: Where the conversation's last part stops, even if that is not rated.
+    last_stop: float
     ratings: RatingFiles
 
 
@@ -74,6 +81,7 @@ class MspConversation(Release):
         scale = None if self.normalise == "standardise" else (-1.0, 1.0)
 
         def read() -> Corpus:
+            _check_lengths(parts, findings)
             recordings = list(filter(None, findings.each(self._recording, parts)))
             found = len({each.speaker.lower() for each in recordings})
             whole = sum(len(each.ratings) == len(set(self.targets)) for each in recordings)
@@ -95,7 +103,7 @@ class MspConversation(Release):
             f for p in parts for t in p.ratings.values() for f in t.values()
         ]
         about = (
-            [(p.id, p.partition, p.start, p.stop, p.whole) for p in parts],
+            [(p.id, p.partition, p.start, p.stop, p.whole, p.last_stop) for p in parts],
             listed,
             [f.parts[-2:] for f in inputs],
             vars(findings),
@@ -117,6 +125,11 @@ class MspConversation(Release):
             _read_list(lists[name], 2, findings) for name in ("conversations", "conversation_parts")
         )
         rated, audio, parts = self._rating_files(tree, excluded, findings), audio_files(audio_folder), []
+
+        last_stops: dict[str, float] = defaultdict(float)
+        for key, (*_, time) in spans.items():
+            conversation = key.rpartition("_")[0]
+            last_stops[conversation] = max(last_stops[conversation], float(time))
 
         for key in sorted(spans.keys() - rated.keys()):
             # Test2 is a hidden test set.
@@ -153,9 +166,11 @@ class MspConversation(Release):
                 )
                 title, *ends = starts[conversation]
                 file, whole = audio_of(title, audio, audio_folder), float(ends[1]) - float(ends[0])
-                parts.append(
-                    Part(name, PARTITIONS[partition.lower()], file, max(start, 0), stop, whole, ratings)
+                partition, last_stop = (
+                    PARTITIONS[partition.lower()],
+                    last_stops[conversation] - float(ends[0]),
                 )
+                parts.append(Part(name, partition, file, max(start, 0), stop, whole, last_stop, ratings))
         count_unrated(audio, {key.rpartition("_")[0] for key in rated}, excluded, findings)
         return parts, [partition for _, partition in partitions.values()]
 
@@ -174,7 +189,7 @@ class MspConversation(Release):
     def _recording(self, part: Part, findings: Findings) -> Recording | None:
         speech, ratings = None, {}
         with findings.catching():
-            speech = _audio(part)
+            speech = _audio(part, findings)
         for target, by_rater in part.ratings.items():
             traces = {}
             for rater, file in sorted(by_rater.items()):
@@ -184,7 +199,8 @@ class MspConversation(Release):
                         continue
                     early = times[-1] + HOLD < part.stop - part.start
                     findings.leave_out(f"the rest of traces that end over {HOLD:g} s early", file.name, early)
-                    check_span(file, times, speech, findings, _OVERRUN)
+                    shortfall = max(part.stop - part.start - speech.length / SAMPLE_RATE, 0)
+                    check_span(file, times, speech, findings, _OVERRUN + shortfall)
                     trace = median_frames(times, values, speech.frames)
                     if (present := ~np.isnan(trace)).any():
                         smooth = low_pass(trace[present]) if rater in NOISY else trace[present]
@@ -199,16 +215,37 @@ class MspConversation(Release):
         )
 
 
-def _audio(part: Part) -> Speech:
-    if (seconds := probe(part.audio).duration) < max(part.stop - _OVERRUN, part.start):
+def _check_lengths(parts: list[Part], findings: Findings) -> None:
+    """Count the audio files that outlast their parts, and refuse those that may start elsewhere."""
+
+    def surplus(part: Part, findings: Findings) -> float:
+        seconds = probe(part.audio).duration
+        if seconds > part.whole + _SURPLUS:
+            raise UserError(
+                f"{part.audio}: lasts {seconds:.2f} s, and its conversation {part.whole:.2f} s. "
+                f"It must {_MISCUT}"
+            )
+        if seconds > part.last_stop + _MATCH:
+            findings.leave_out("ends of audio files that outlast their parts", part.audio.name)
+        return float(seconds - part.whole)
+
+    by_audio = {part.audio: part for part in parts}
+    surpluses = zip(by_audio, findings.each(surplus, by_audio.values()), strict=True)
+    longer = [audio for audio, seconds in surpluses if seconds and seconds > _RARE_SURPLUS]
+    if len(longer) > max(_RARE_COUNT, _RARE_SHARE * len(by_audio)):
+        findings.problems.append(
+            f"{longer[0].parent}: {len(longer)} of {len(by_audio)} files, such as {longer[0].name}, are over "
+            f"{_RARE_SURPLUS:g} s longer than their conversations. They must {_MISCUT}"
+        )
+
+
+def _audio(part: Part, findings: Findings) -> Speech:
+    if (seconds := probe(part.audio).duration) < max(part.stop - _SHORTFALL, part.start):
         raise UserError(
             f"{part.audio}: ends at {seconds:.2f} s, but {part.id} runs to {part.stop:.2f} s in it"
         )
-    if seconds > part.whole + _SURPLUS:
-        raise UserError(
-            f"{part.audio}: lasts {seconds:.2f} s, and its conversation {part.whole:.2f} s. It must be "
-            "cut to the times in conversations.txt, or the ratings would be out of step."
-        )
+    if seconds < part.stop - _MATCH:
+        findings.leave_out("ends of parts that outlast their audio", part.id)
     return read_part(part.audio, part.start, part.stop)
 
 

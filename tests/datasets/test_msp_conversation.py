@@ -151,3 +151,53 @@ def test_a_fault_names_its_file_and_cause(tmp_path, damage, words):
             "leaderboard", data={"msp-conversation": tmp_path}, methods="constant", out=tmp_path / "out"
         )
     assert not (tmp_path / "out").exists()
+
+
+def loaded(folder):
+    corpus = MspConversation(normalise="none").load(folder)
+    return {each.id[-6:]: each for each in corpus.recordings}, lubench.inspect("msp-conversation", folder)
+
+
+@pytest.mark.parametrize("listed", ["as the parts", "as the audio"])
+def test_the_irregular_audio_of_version_1_1_is_trimmed_and_counted(tmp_path, listed):
+    write_msp(tmp_path)
+    regular, _ = loaded(tmp_path)
+    for number, seconds in ((120, 36 + 14.4), (121, 24 - 3.03), (122, 24 + 14)):
+        name, start = f"MSP-Conversation_{number:04d}", 812.5 + 100.013 * (number - 120)
+        write_audio(tmp_path / f"Audio/{name}.wav", seconds, bursts=(2, 14))
+        if listed == "as the audio":
+            end = start + (36 if number == 120 else 24)
+            edit(tmp_path / "Time Labels/conversations.txt", f"{end:.4f}", f"{start + seconds:.4f}")
+    recordings, found = loaded(tmp_path)
+    assert found["problems"] == []
+    assert found["left_out"]["ends of audio files that outlast their parts"] == 2
+    assert found["examples"]["ends of parts that outlast their audio"] == ["MSP-Conversation_0121_2"]
+    for name, frames in (("0120_2", 300), ("0121_2", 225), ("0122_2", 300)):
+        assert (recordings[name].speech.frames, burst_frame(recordings[name])) == (frames, 50)
+        np.testing.assert_array_equal(
+            recordings[name].ratings["arousal"].values[:, -1],
+            regular[name].ratings["arousal"].values[:frames, -1],
+        )
+
+
+def test_a_copy_in_which_all_audio_is_longer_is_refused(tmp_path):
+    write_msp(tmp_path, "2.0")
+    edit(tmp_path / "partitions.txt", "Test2", "Test1")
+    (tmp_path / FILE.replace("0120", "0123")).write_bytes((tmp_path / FILE).read_bytes())
+    for number, seconds in ((120, 36), (121, 24), (122, 24), (123, 24)):
+        write_audio(tmp_path / f"Audio/MSP-Conversation_{number:04d}.wav", seconds + 10)
+    (problem,) = lubench.inspect("msp-conversation", tmp_path)["problems"]
+    assert "4 of 4 files" in problem
+
+
+@pytest.mark.parametrize("step", [0.1, 0.5, 2.5])
+def test_after_a_short_backward_step_of_the_clock_the_later_ratings_hold(tmp_path, step):
+    write_msp(tmp_path)
+    rows = [f"{time:.3f},{-50 if time < 5 else 90}" for time in np.arange(0, 5 + step, 0.02)]
+    rows += [f"{time:.3f},20" for time in np.arange(4.999, 12, 0.05)]
+    (tmp_path / FILE).write_text("\n".join(["%%%%%%,%%%%%%", *rows]))
+    recordings, found = loaded(tmp_path)
+    assert found["left_out"]["short backward steps of the clock"] == 1
+    trace = recordings["0120_1"].ratings["arousal"].values[:, 0]
+    np.testing.assert_allclose(trace[:118], -0.5)
+    np.testing.assert_allclose(trace[132:], 0.2)
