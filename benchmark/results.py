@@ -81,7 +81,9 @@ class Results:
                     cells[place, target, metric].append((entry.method, unit, value))
         self._columns = {
             (section.place, target): {
-                metric: Column(scores, better, rules, self.record.anchors, self._failed(section))
+                metric: Column(
+                    scores, better, rules, self.record.anchors, self._incomplete(section, scores), metric
+                )
                 for metric, better in self.task.better.items()
                 if (scores := cells.get((section.place, target, metric)))
             }
@@ -133,8 +135,14 @@ class Results:
             keys |= {"method": place.method, "seed": place.seed} | self.record.about[place.method].axes
         return keys
 
-    def _failed(self, section: Section) -> set[str]:
-        return {entry.method for entry in self.entries(section) if entry.status == "failed"}
+    def _incomplete(self, section: Section, scores: list[tuple[str, Any, float]]) -> set[str]:
+        """The methods of a column that lack some runs, and those of which every run failed."""
+        entries = self.entries(section)
+        finished, failed, declined = (
+            {entry.method for entry in entries if entry.status == status}
+            for status in ("finished", "failed", "declined")
+        )
+        return ((failed | declined) & {method for method, *_ in scores}) | (failed - finished)
 
     def _keyed(self) -> Iterator[tuple[dict[str, Any], Column]]:
         for section in self.record.sections:

@@ -11,8 +11,8 @@ from scipy import special
 ALPHA = 0.05
 #: A method's value for each seed, or for each speaker.
 Sample = Mapping[Hashable, float]
-# Less than this, relative to the values, is rounding and not variation.
-_ROUNDING = 1e-9
+# About 100 times float32's precision, since a fit adds up many rounding errors.
+_ROUNDING = 1e-5
 #: The test of `_FEW` seeds or fewer against more than twice as many.
 LOPSIDED, _FEW = "welch-hsu", 6
 
@@ -48,12 +48,20 @@ def margin(error: np.ndarray | float, freedom: np.ndarray | float) -> np.ndarray
     return special.stdtrit(freedom, 1 - ALPHA / 2) * error
 
 
+def rounding(size: np.ndarray | float, scale: float) -> np.ndarray:
+    """The deviation that float32 arithmetic can give scores of this `size`.
+
+    `scale` is the size of the terms that a score is computed from. Their errors stay if they cancel to 0.
+    """
+    return _ROUNDING * np.fmax(size, scale)
+
+
 @np.errstate(all="ignore")
-def welch(samples: Sequence[Sample]) -> Differences:
+def welch(samples: Sequence[Sample], scale: float = 0) -> Differences:
     """Welch's test. If one side does not vary, the same formula is the one-sample test against its value."""
     sides = [np.array(list(sample.values())) for sample in samples]
     n, mean = np.array([len(side) for side in sides]), np.array([side.mean() for side in sides])
-    varies = np.array([np.ptp(side) > _ROUNDING * np.abs(side).max() for side in sides])
+    varies = np.array([side.std() > rounding(np.abs(side).max(), scale) for side in sides])
     squares = np.array([side.var() for side in sides]) * n * varies
     errors = squares / (n - 1) / n
     variance = np.add.outer(errors, errors)
@@ -81,7 +89,7 @@ def welch(samples: Sequence[Sample]) -> Differences:
 
 
 @np.errstate(all="ignore")
-def paired(samples: Sequence[Sample]) -> Differences:
+def paired(samples: Sequence[Sample], scale: float = 0) -> Differences:
     """The paired t-test, over the speakers that both sides have."""
     units = list(dict.fromkeys(unit for sample in samples for unit in sample))
     has = np.array([[unit in sample for unit in units] for sample in samples])
@@ -93,11 +101,11 @@ def paired(samples: Sequence[Sample]) -> Differences:
         n[a] = shared.sum(1)
         mean[a] = gaps.sum(1) / n[a]
         deviation[a] = np.sqrt((((gaps - mean[a, :, None]) * shared) ** 2).sum(1) / (n[a] - 1))
-    size = np.abs(values).max(axis=1)
+    noise = rounding(np.abs(values).max(axis=1), scale)
     reasons = {
         "fewer than two speakers": n < 2,
         "a score is not a number": ~np.isfinite(mean),
-        "the difference does not vary between speakers": deviation <= _ROUNDING * np.fmax.outer(size, size),
+        "the difference does not vary between speakers": deviation <= np.fmax.outer(noise, noise),
     }
     name = np.full(n.shape, "paired")
     return _differences(
@@ -131,7 +139,7 @@ def holm(p: np.ndarray) -> np.ndarray:
 
 
 @np.errstate(all="ignore")
-def anova(values: np.ndarray) -> dict[tuple[int, ...], tuple[float, int, int, float]]:
+def anova(values: np.ndarray, scale: float = 0) -> dict[tuple[int, ...], tuple[float, int, int, float]]:
     """The repeated-measures ANOVA of [subjects, *factors], which assumes sphericity.
 
     For each effect, given as its factors' axes: F, both degrees of freedom, and p.
@@ -146,7 +154,7 @@ def anova(values: np.ndarray) -> dict[tuple[int, ...], tuple[float, int, int, fl
     found, factors = {}, [axis for axis in range(1, values.ndim) if values.shape[axis] > 1]
     for axes in (each for size in range(len(factors)) for each in combinations(factors, size + 1)):
         freedom, error = math.prod(values.shape[axis] - 1 for axis in axes), squares((0, *axes))
-        varies = error > (_ROUNDING * np.abs(values).max()) ** 2
+        varies = error > rounding(np.abs(values).max(), scale) ** 2
         f = squares(axes) / error * (len(values) - 1) if varies else math.nan
         rest = freedom * (len(values) - 1)
         found[axes] = f, freedom, rest, float(special.fdtrc(freedom, rest, f))

@@ -9,13 +9,15 @@ import numpy as np
 import pandas as pd
 
 from lubench.errors import UserError, unknown
-from lubench.significance import ALPHA, Differences, Sample, holm, margin, paired, welch
+from lubench.significance import ALPHA, Differences, Sample, holm, margin, paired, rounding, welch
 
 TEST_FIELDS = [
     *("method_a", "method_b", "test", "alternative", "n", "statistic", "p", "p_adjusted"),
     *("difference", "ci_low", "ci_high", "effect_size"),
 ]
 SUMMARY_FIELDS = ["method", "unit", "n", "mean", "deviation", "ci_low", "ci_high", "mark", "ties_with_best"]
+#: These metrics have no unit and come from terms near 1, so a score near 0 is rounded like a score of 1.
+_UNITLESS = ("ccc_mean", "ccc_std", "kl_gaussian", "kl_t", "nll", "coverage_90", "f1")
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,6 @@ class Rules:
         for name, known in (("over", ("seeds", "speakers")), ("correction", ("holm", "none"))):
             if (value := getattr(self, name)) not in known:
                 raise UserError(f"--{name}: {unknown('value', value, known)}")
-
-    def differences(self, samples: Sequence[Sample]) -> Differences:
-        return welch(samples) if self.over == "seeds" else paired(samples)
 
 
 @dataclass(frozen=True)
@@ -53,8 +52,8 @@ class Standing:
 class Column:
     """Judges scores, given as (method, seed or speaker, value). A speaker's seeds are averaged.
 
-    `better` is "greater", "less" or the value to be nearest to. Anchors neither get nor give marks. A method
-    with a failed run gets none, because the seeds that survive may flatter it.
+    `better` is "greater", "less" or the value to be nearest to. Anchors neither get nor give marks. An
+    `incomplete` method, which lacks some runs, gets none, because the seeds that are left may flatter it.
     """
 
     def __init__(
@@ -63,23 +62,21 @@ class Column:
         better: str | float,
         rules: Rules,
         anchors: Collection[str] = (),
-        failed: Collection[str] = (),
+        incomplete: Collection[str] = (),
+        metric: str = "",
     ) -> None:
         values: dict[str, dict[Hashable, list[float]]] = defaultdict(lambda: defaultdict(list))
         for method, unit, value in scores:
             values[method][unit].append(value)
         self.methods, self.better, self.rules = list(values), better, rules
         self.alternative = better if isinstance(better, str) else "less"
-
-        def averaged(units: Mapping[Hashable, list[float]], aim: str | float = "") -> Sample:
-            return {
-                unit: sum(each if isinstance(aim, str) else (abs(v - aim) for v in each)) / len(each)
-                for unit, each in units.items()
-            }
-
-        #: What is tested: the scores, or their distances from the aim.
-        self.samples = {method: averaged(units, better) for method, units in values.items()}
-        self.differences = rules.differences(list(self.samples.values()))
+        self._scale = 1.0 if metric in _UNITLESS else 0.0
+        shown = {m: {unit: sum(own) / len(own) for unit, own in units.items()} for m, units in values.items()}
+        #: What is tested: the scores, or their offsets from the aim.
+        self.samples = {
+            m: own if isinstance(better, str) else _offsets(own, better) for m, own in shown.items()
+        }
+        self.differences = self.compare(list(self.samples.values()))
         self._anchor = anchor = np.array([method in anchors for method in values])
         self._pairs = ~np.eye(len(values), dtype=bool)
         self._ranked = self._pairs & np.logical_and.outer(~anchor, ~anchor)
@@ -92,47 +89,66 @@ class Column:
         #: Whether a is significantly better than b.
         self.wins = self.p_adjusted < ALPHA
         # Nobody has been shown to beat a method of which no run survives.
-        all_here = all(method in values or method in anchors for method in failed)
-        best, tied = self._ties(np.array([method not in failed for method in values]))
+        self._all_here = all(method in values or method in anchors for method in incomplete)
+        best, tied = self._ties(np.array([method not in incomplete for method in values]))
         self.standings = {}
-        for index, (method, units) in enumerate(values.items()):
-            shown, won = np.array(list(averaged(units).values())), self.wins[index, self._ranked[index]]
-            won &= method not in failed
-            n, mark = len(shown), "" if not won.any() else "**" if all_here and won.all() else "*"
+        for index, (method, sample) in enumerate(shown.items()):
+            own, won = np.array(list(sample.values())), self.wins[index, self._ranked[index]]
+            won &= method not in incomplete
+            n, mark = len(own), "" if not won.any() else "**" if self._all_here and won.all() else "*"
             with np.errstate(all="ignore"):
-                mean, deviation = float(shown.mean()), float(shown.std(ddof=1)) if n > 1 else np.nan
+                mean, deviation = float(own.mean()), float(own.std(ddof=1)) if n > 1 else np.nan
             half = float(margin(deviation / np.sqrt(n), n - 1))
             ranks = bool(best[index]), bool(tied[index])
             self.standings[method] = Standing(n, mean, deviation, half, mark, *ranks)
 
-    def _ties(self, whole: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Who has the best mean, and who ties with it: down the means, until one is significantly beaten.
+    def compare(self, samples: Sequence[Sample]) -> Differences:
+        """The column's test between any samples of its metric."""
+        test = welch if self.rules.over == "seeds" else paired
+        return test(samples, self._scale)
 
-        So noise makes no tie. Anchors and methods that are not `whole` can beat others, and get neither.
+    @np.errstate(all="ignore")
+    def _ties(self, complete: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Who has the best mean, and who ties with it: down the means, until one is beaten.
+
+        So noise makes no tie. Where a pair has no test, the better mean beats the other. Anchors and methods
+        that are not `complete` can beat others, and get neither.
         """
         means = np.array([sum(sample.values()) / len(sample) for sample in self.samples.values()])
+        costs = -means if self.alternative == "greater" else means
+        ahead = costs[:, None] < costs - rounding(np.abs(costs), self._scale)
+        beaten = (self.wins | (ahead & np.isnan(self.p))).any(axis=0)
         eligible = ~self._anchor & np.isfinite(means)
-        costs = np.where(eligible, -means if self.alternative == "greater" else means, np.inf)
-        best, tested = costs == costs.min(), eligible & np.isfinite(self.p[costs.argmin()])
-        beaten = costs.min(where=self.wins.any(axis=0), initial=np.inf)
-        tied = whole & (tested | (best & tested.any())) & (costs < beaten)
+        costs = np.where(eligible, costs, np.inf)
+        leader = costs.argmin()
+        tested = eligible & np.isfinite(self.p[leader])
+        # Equal means are best together, also where rounding parts them.
+        best = (costs == costs[leader]) | (eligible & ~tested & ~ahead[leader])
+        tied = complete & (tested | (best & tested.any())) & (costs < costs.min(where=beaten, initial=np.inf))
         return best & tied, tied
 
     def untested(self) -> dict[str, list[str]]:
         """By reason, the methods with an untested pair: those with no test at all, if there are such."""
-        missing, tests, found = self._ranked & np.isnan(self.p), self.differences.test, {}
-        never = (missing == self._ranked).all(axis=1)
+        pairs = self._pairs & ~np.logical_and.outer(self._anchor, self._anchor)
+        missing, tests, found = pairs & np.isnan(self.p), self.differences.test, {}
+        never = (missing == pairs).all(axis=1)
         for test in np.unique(tests[missing]):
             involved = (missing & (tests == test)).any(axis=1)
             culprits = involved & never if (involved & never).any() else involved
             found[str(test).removeprefix("none: ")] = [self.methods[at] for at in np.flatnonzero(culprits)]
         return found
 
-    def unbeaten_anchors(self) -> list[str]:
-        """The anchors that were tested, and that no method is shown to beat."""
-        tested = np.isfinite(self.p[~self._anchor]).any(axis=0)
-        unbeaten = self._anchor & tested & ~self.wins[~self._anchor].any(axis=0)
-        return [self.methods[index] for index in np.flatnonzero(unbeaten)]
+    def unbeaten_anchors(self) -> dict[str, list[str] | None]:
+        """The anchors that no method is shown to beat, with the methods tested against each: None for all."""
+        found = {}
+        for index in np.flatnonzero(self._anchor & ~self.wins[~self._anchor].any(axis=0)):
+            tested = ~self._anchor & np.isfinite(self.p[:, index])
+            if tested.any():
+                everyone = self._all_here and (tested | self._anchor).all()
+                found[self.methods[index]] = (
+                    None if everyone else [self.methods[at] for at in np.flatnonzero(tested)]
+                )
+        return found
 
     def tests(self) -> dict[str, Any]:
         """`TEST_FIELDS` for each ordered pair: those without an anchor first."""
@@ -161,6 +177,12 @@ class Column:
             for m, s in self.standings.items()
         )
         return dict(zip(SUMMARY_FIELDS, zip(*rows, strict=True), strict=True))
+
+
+def _offsets(sample: Sample, aim: float) -> Sample:
+    """The values less `aim`, mirrored so that their mean is the distance of the sample's mean from `aim`."""
+    sign = 1 if sum(sample.values()) / len(sample) >= aim else -1
+    return {unit: sign * (value - aim) for unit, value in sample.items()}
 
 
 def stacked(parts: Iterable[Mapping[str, Any]], fields: list[str]) -> pd.DataFrame:

@@ -57,7 +57,7 @@ def statistics(panels: Panels, rules: Rules, anchors: Sequence[str]) -> Iterator
     yield (
         f"** is better than all other methods in its column, and * better than some: {procedure(rules)}."
         + (" Uncorrected, equal methods often get marks." if rules.correction == "none" else "")
-        + "".join(f" {metric} is tested by its distance from {aim:g}." for metric, aim in aims.items())
+        + "".join(f" {metric} is tested by its mean's distance from {aim:g}." for metric, aim in aims.items())
         + (f" Anchors stay out of the marks: {listed(present)}." if present else "")
     )
     if any((column.differences.test == LOPSIDED).any() for *_, column in columns):
@@ -66,14 +66,27 @@ def statistics(panels: Panels, rules: Rules, anchors: Sequence[str]) -> Iterator
     for reason, methods in grouped(missing).items():
         yield f"Some comparisons of {listed(methods)} have no test, and so no mark: {reason}."
     for anchor in present:
-        unbeaten = grouped((m, title) for title, m, column in columns if anchor in column.unbeaten_anchors())
-        alike = grouped((tuple(titles), metric) for metric, titles in unbeaten.items())
-        places = [
+        yield from _unbeaten(panels, anchor)
+
+
+def _unbeaten(panels: Panels, anchor: str) -> Iterator[str]:
+    """Where no test shows a method to beat `anchor`. A note speaks only of the methods that were tested."""
+    cases: dict[str, list[tuple[str, str]]] = defaultdict(list)
+    for title, columns in panels:
+        for metric, column in columns.items():
+            unbeaten = column.unbeaten_anchors()
+            if anchor in unbeaten:
+                cases[listed(unbeaten[anchor] or [])].append((metric, title))
+    for tested, found in cases.items():
+        alike = grouped((tuple(titles), metric) for metric, titles in grouped(found).items())
+        places = "; ".join(
             ", ".join(metrics) + ("" if len(titles) == len(panels) else f" ({_some(titles, len(panels))})")
             for titles, metrics in alike.items()
-        ]
-        if places:
-            yield f"No method is significantly better than {anchor} on {'; '.join(places)}."
+        )
+        if tested:
+            yield f"On {places}, only {tested} could be tested against {anchor}, without a significant gain."
+        else:
+            yield f"No method is significantly better than {anchor} on {places}."
 
 
 def _some(titles: Sequence[str], total: int) -> str:
@@ -100,8 +113,13 @@ def experiment(
         ((e.method, e.status, e.reason), str(e.seed)) for e in entries if e.status != "finished"
     )
     notes = [f"{m} {status} (seed {listed(seeds)}): {why}" for (m, status, why), seeds in unfinished.items()]
-    if any(status == "failed" for _, status, _ in unfinished):
-        notes.append("A method with a failed run gets no marks, since the seeds that survive may flatter it.")
+    finished = {(entry.place, entry.method) for entry in entries if entry.status == "finished"}
+    if any(
+        e.status == "failed" or (e.status == "declined" and (e.place, e.method) in finished) for e in entries
+    ):
+        notes.append(
+            "A method with a failed or declined run gets no marks, since its other seeds may flatter it."
+        )
     imported = grouped((entry.method, entry.source) for entry in entries if entry.source)
     notes += [
         f"{listed(names)}: predictions from {files}, scored as they are. lubench knows neither their "

@@ -77,7 +77,7 @@ def losses(results: Results, matrix: Matrix, section: Section, target: str, metr
     found = {}
     for method in filter(unmatched.standings.__contains__, matched.standings):
         sides = [matched.samples[method], unmatched.samples[method]]
-        gap = results.rules.differences(sides if matched.alternative == "greater" else sides[::-1])
+        gap = matched.compare(sides if matched.alternative == "greater" else sides[::-1])
         loss, before = float(gap.difference[0, 1]), matched.standings[method].mean
         percent = 100 * loss / before if metric.startswith("ccc") and before >= _LEAST_CCC else np.nan
         found[method] = Loss(

@@ -35,9 +35,9 @@ def test_an_anchor_is_compared_but_changes_no_mark_or_correction():
     assert not any(each.mark for each in anchored.standings.values())
     assert anchored.wins[0, 2]
     assert anchored.p_adjusted[1, 0] == column(**plain).p_adjusted[1, 0]
-    assert anchored.unbeaten_anchors() == []
+    assert anchored.unbeaten_anchors() == {}
     above = {"anchors": ["constant"], **plain, "constant": [0.9] * 3}
-    assert (column(**above).unbeaten_anchors(), ties(**above)) == (["constant"], [])
+    assert (column(**above).unbeaten_anchors(), ties(**above)) == ({"constant": None}, [])
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_no_mark_and_no_tie_without_a_test(a, b, why):
 def test_a_method_with_a_failed_run_gets_no_mark_and_hands_its_place_to_nobody():
     values = {"failed": ["a"], "a": 0.9 + NOISE[:2], "b": 0.1 + NOISE, "c": 0.101 + NOISE}
     assert (stars(**values), ties(**values)) == ({}, [])
-    assert column(anchors=["k"], k=[0.5] * 3, **values).unbeaten_anchors() == []
+    assert column(anchors=["k"], k=[0.5] * 3, **values).unbeaten_anchors() == {}
     values["a"] = 0.102 + NOISE[::2]
     assert ties(**values) == ["b", "c"]
 
@@ -101,6 +101,22 @@ def marked_share(seeds, correction, trials):
 @pytest.mark.parametrize("seeds", [[10] * 6, [3] * 6, [10, 10, 8, 8, 5, 5], [10, 10, 5, 5, 3, 2]])
 def test_six_identical_methods_get_a_mark_in_at_most_five_percent_of_columns(seeds):
     assert marked_share(seeds, "holm", 2000) <= 0.05
+
+
+def coverage_marked_share(bias, trials):
+    """Six methods whose coverage is `bias` from 0.9, on both sides, and which vary by unequal amounts."""
+    rng = np.random.default_rng(0)
+    shapes = list(zip("abcdef", [1, -1] * 3, [0, 0.001, 0.003, 0.01, 0.01, 0.03], strict=True))
+    draws = (
+        {name: rng.normal(0.9 + side * bias, deviation, 10) for name, side, deviation in shapes}
+        for _ in range(trials)
+    )
+    return np.mean([bool(stars(0.9, **each)) for each in draws])
+
+
+@pytest.mark.parametrize("bias", [0, 0.02])
+def test_equally_good_coverage_gets_a_mark_in_at_most_five_percent_of_columns(bias):
+    assert coverage_marked_share(bias, 1000) <= 0.05
 
 
 def test_without_the_correction_most_columns_get_one():

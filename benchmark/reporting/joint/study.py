@@ -105,7 +105,7 @@ class Study:
             )
             if len(values) < 2:
                 continue
-            for axes, (f, freedom, rest, p) in anova(values).items():
+            for axes, (f, freedom, rest, p) in anova(values, scale=1).items():
                 effect = {"effect": _EFFECTS[axes], "n": len(values), "df": f"{freedom}, {rest}"}
                 rows.append(keys | effect | {"test": "anova", "statistic": f, "p": p})
             rows += [keys | row for row in self._pairs(values)]
@@ -151,7 +151,7 @@ class Study:
         )
 
     def _pairs(self, values: np.ndarray) -> list[dict[str, Any]]:
-        found = paired([dict(enumerate(own.flat)) for own in values.transpose(1, 0, 2)])
+        found = paired([dict(enumerate(own.flat)) for own in values.transpose(1, 0, 2)], scale=1)
         pairs = [(later, earlier) for earlier, later in combinations(range(len(self.rivals)), 2)]
         p = 2 * np.minimum(found.p("greater"), found.p("less"))[tuple(zip(*pairs, strict=True))]
         adjusted = holm(p) if self.results.rules.correction == "holm" else p
