@@ -10,7 +10,8 @@ from lubench.comparison import Comparison, compare_file
 from lubench.errors import UserError
 from lubench.files import check_outputs, write_atomically
 from lubench.importing import import_predictions
-from lubench.merging import merge_folders
+from lubench.merging import plan_merge
+from lubench.ownership import check_folder, claimed
 from lubench.progress import Display
 from lubench.record import Record
 from lubench.reporting.build import write_report
@@ -27,8 +28,8 @@ def report(
     folder: Place, *, correction: str = "holm", over: str | None = None, quiet: bool = False
 ) -> pd.DataFrame:
     """Rebuild an output folder's tables, figures and page, and return the content of `scores.csv`."""
-    store = _existing(folder)
-    with store.locked():
+    store = Store(Path(folder).expanduser())
+    with claimed(store, Record.read(store)):
         return _report(store, quiet, over, correction)
 
 
@@ -37,10 +38,12 @@ def merge(folders: Sequence[Place], out: Place, *, quiet: bool = False) -> pd.Da
     sources = [_existing(folder) for folder in _several(folders)]
     if not sources:
         raise UserError("merge needs at least one output folder")
-    if (store := Store(Path(out).expanduser())).find("plan.json") or store.find("runs"):
+    store, merged = Store(Path(out).expanduser()), plan_merge(sources)
+    check_folder(store, merged.record)
+    if store.find("plan.json"):
         raise UserError(f"{out}: already holds results. Give a new folder.")
-    with store.locked():
-        merge_folders(sources, store)
+    with claimed(store, merged.record):
+        merged.write(store)
         return _report(store, quiet)
 
 
@@ -48,9 +51,9 @@ def score(
     predictions: Place, folder: Place, *, method: str | None = None, quiet: bool = False
 ) -> pd.DataFrame:
     """Add a CSV file of another toolkit's predictions to an output folder's tables, and return its scores."""
-    store = _existing(folder)
-    with store.locked():
-        import_predictions(Path(predictions).expanduser(), store, method, Display(quiet).say)
+    store, path = Store(Path(folder).expanduser()), Path(predictions).expanduser()
+    with claimed(store, Record.read(store), [path]):
+        import_predictions(path, store, method, Display(quiet).say)
         return _report(store, quiet)
 
 

@@ -11,6 +11,7 @@ from lubench.errors import UserError
 from lubench.experiment import resolve
 from lubench.forecast import forecast
 from lubench.method import Learner
+from lubench.ownership import check_folder
 from lubench.plan import make_plan
 from lubench.progress import Display
 from lubench.runner import run_plan
@@ -54,8 +55,11 @@ def run(
     experiment = resolve(config, data, methods, overrides, plugins, grid, settings_from)
     folder = Path("outputs", experiment.name) if out is None else Path(out).expanduser()
     allocation, display = allocate(experiment, device, jobs, slurm), Display(quiet)
-    if dry_run:
-        return forecast(make_plan(experiment, allocation, display), Store(folder), display)
-    if slurm:
+    if slurm and not dry_run:
         check_slurm(folder)
-    return run_plan(make_plan(experiment, allocation, display), folder, display).scores
+    plan = make_plan(experiment, allocation, display)
+    inputs = [corpus.path for corpus in experiment.corpora.values() if corpus.path]
+    check_folder(Store(folder), plan.record, inputs)
+    if dry_run:
+        return forecast(plan, Store(folder), display)
+    return run_plan(plan, folder, display).scores

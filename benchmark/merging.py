@@ -1,7 +1,7 @@
 """`lubench merge`: one output folder from several, such as those of several machines."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -11,8 +11,29 @@ from lubench.record import MOST_METHODS, About, Entry, Record, Section
 from lubench.store import Store
 
 
-def merge_folders(sources: Sequence[Store], out: Store) -> Record:
-    """Copy the plans' runs to `out`, and write one plan. Results that must not share a table are refused."""
+@dataclass(frozen=True)
+class Merge:
+    """The joint plan, each of its entries with the folder that holds it, and the files of labels."""
+
+    record: Record
+    entries: list[tuple[Store, Entry]]
+    labels: set[tuple[Store, str]]
+
+    def write(self, out: Store) -> None:
+        """Copy the labels and the runs to `out`, and then write the plan."""
+        for store, name in self.labels:
+            out.copy(store, name)
+        # Two folders may hold one run, with predictions for different partitions.
+        for folder, store in {entry.run: store for store, entry in reversed(self.entries)}.items():
+            out.copy_run(store, folder)
+        for store, entry in self.entries:
+            if entry.status == "finished" and not out.has(entry.predictions):
+                out.copy(store, entry.predictions)
+        self.record.write(out)
+
+
+def plan_merge(sources: Sequence[Store]) -> Merge:
+    """Join the folders' plans without writing anything. Results that must not share a table are refused."""
     records = [(store, Record.read(store)) for store in sources]
     for store, record in records:
         if not all(section.protocol for section in record.sections):
@@ -39,14 +60,6 @@ def merge_folders(sources: Sequence[Store], out: Store) -> Record:
         if entry.status == "finished":
             store.require(entry.predictions)
 
-    for store, name in set(labels.values()):
-        out.copy(store, name)
-    # Two folders may hold one run, with predictions for different partitions.
-    for folder, store in {entry.run: store for store, entry in reversed(chosen.values())}.items():
-        out.copy_run(store, folder)
-    for store, entry in chosen.values():
-        if entry.status == "finished" and not out.has(entry.predictions):
-            out.copy(store, entry.predictions)
     entries = [replace(entry, labels=labels[entry.place][1]) for _, entry in chosen.values()]
     plans = [record for _, record in records]
     merged = Record(
@@ -60,8 +73,7 @@ def merge_folders(sources: Sequence[Store], out: Store) -> Record:
         list(dict.fromkeys(axis for plan in plans for axis in plan.axes)),
         about,
     )
-    merged.write(out)
-    return merged
+    return Merge(merged, list(chosen.values()), set(labels.values()))
 
 
 def _methods(records: list[tuple[Store, Record]]) -> tuple[dict[str, dict[str, object]], dict[str, About]]:

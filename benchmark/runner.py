@@ -11,6 +11,7 @@ from lubench.errors import RunsFailed, UserError
 from lubench.execution import Outcome, execute, is_finished
 from lubench.hardware import computing_with
 from lubench.importing import keep_imported
+from lubench.ownership import claimed
 from lubench.parallel import cores, in_threads
 from lubench.plan import Plan, Run, missing_features
 from lubench.pool import run_in_workers
@@ -28,7 +29,7 @@ from lubench.watch import Watch
 def run_plan(plan: Plan, out: Path, display: Display) -> Report:
     """Do every run that is not finished, and write the tables. Raise `RunsFailed` last, if any did."""
     store = Store(out)
-    with store.locked():
+    with claimed(store, plan.record):
         if not plan.allocation.slurm and slurm.queued(store):
             raise UserError(f"{out}: Slurm jobs are using this folder. Add --slurm to rejoin them.")
         tracker = Tracker(store, plan.record.name, display.say)

@@ -21,9 +21,11 @@ from lubench.files import TEMPORARY, digest, file_key, replacing, slug, write_at
 from lubench.labels import Labels
 from lubench.partitions import Partition
 from lubench.prediction import Prediction
+from lubench.report_files import ReportFiles
 from lubench.tabular import csv_text
 
 FORMAT = 1
+PLAN = "plan.json"
 
 
 @dataclass(frozen=True)
@@ -112,8 +114,10 @@ class Store:
     def copy_run(self, source: "Store", folder: str) -> None:
         """Copy a run's folder from `source` in place of ours. Its record comes last, as in training."""
         record = f"{folder}/run.json"
-        for name in (record, *self.find(f"{folder}/**/*.*")):
-            self.remove(name)
+        self.remove(record)
+        for pattern in ("*.json", "curves.csv", "selection.csv", "**/*.safetensors"):
+            for name in self.find(f"{folder}/{pattern}"):
+                self.remove(name)
         names = [name for name in source.find(f"{folder}/**/[!.]*.*") if "/checkpoint-" not in name]
         for name in sorted(names, key=record.__eq__):
             self.copy(source, name)
@@ -123,8 +127,12 @@ class Store:
             shutil.copyfileobj(original, file)
 
     def write_json(self, name: str, content: dict[str, Any]) -> None:
-        text = json.dumps({"format": FORMAT} | content, indent=2, default=str, ensure_ascii=False)
-        write_atomically(self.root / name, text + "\n")
+        """Write a JSON file. A new plan first removes the old report, so that a kill cannot mix them."""
+        text = json.dumps({"format": FORMAT} | content, indent=2, default=str, ensure_ascii=False) + "\n"
+        path = self.root / name
+        if name == PLAN and path.is_file() and path.read_bytes() != text.encode():
+            ReportFiles(self.root).clear()
+        write_atomically(path, text)
 
     def read_json(self, name: str) -> dict[str, Any]:
         content: dict[str, Any] = json.loads((self.root / name).read_bytes())

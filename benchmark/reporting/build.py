@@ -1,14 +1,14 @@
 """Writing an output folder's tables, figures and page, from its stored predictions."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
-from lubench.files import digest, file_key, write_atomically
+from lubench.files import digest, file_key
 from lubench.method import CATEGORICAL
+from lubench.report_files import ReportFiles
 from lubench.reporting import statements
 from lubench.reporting.document import Document, Picture, Table, named
 from lubench.reporting.joint.study import studies
@@ -23,11 +23,6 @@ from lubench.results import Results
 from lubench.store import Store
 from lubench.tabular import csv_text
 
-#: Lists the files that vary from plan to plan, so that only ours are ever removed.
-_MANIFEST = ".report.json"
-_OURS = re.compile(
-    r"(tables|figures)/[\w-]+\.(tex|pdf|png)|(transfer|joint_scores|joint_tests)\.csv|report\.(html|tex)"
-)
 #: Figures are imported when they are drawn, because a repeated command needs neither matplotlib nor Jinja.
 Draw = Callable[[], Iterator[Picture]]
 #: A task's own tables, CSV files and figures.
@@ -45,7 +40,7 @@ class Report:
 def write_report(
     store: Store, over: str | None = None, correction: str = "holm", figures: bool = True, reuse: bool = False
 ) -> Report:
-    """Write all files for the folder's plan. With `reuse`, figures that would not change are not drawn."""
+    """Write all files for the folder's plan. With `reuse`, a report that would not change is kept."""
     results = Results(store, over, correction)
     record, scores, times = results.record, results.scores(), timings(results)
     tables, extras, draw = (_categorical if record.task == CATEGORICAL else _dimensional)(results)
@@ -68,23 +63,14 @@ def write_report(
     }
     files |= {name: csv_text(table) for name, table in extras.items() if len(table)}
 
-    before = store.read_json(_MANIFEST) if store.has(_MANIFEST) else {"key": "", "files": []}
-    key = digest(store.content_key("plan.json"), files["scores.csv"], vars(results.rules), figures, _code())
-    current = (
-        reuse and before["key"] == key and all((store.root / name).is_file() for name in before["files"])
-    )
-    if not current:
-        store.write_json(_MANIFEST, {"key": "", "files": sorted({*before["files"], *files})})
-    _write(store, files)
-    if not current:
-        # Before the drawing, so that an interruption leaves no figure of other results.
-        for name in filter(_OURS.fullmatch, set(before["files"]) - set(files)):
-            store.remove(name)
-        drawn = _illustrated(results, document, times, draw) if figures else {}
-        listing = sorted(files | drawn)
-        store.write_json(_MANIFEST, {"key": "", "files": listing})
-        _write(store, drawn)
-        store.write_json(_MANIFEST, {"key": key, "files": listing})
+    key = digest(store.content_key("plan.json"), files, vars(results.rules), figures, _code())
+    written = ReportFiles(store.root)
+    if not (reuse and written.are_complete(key)):
+        written.clear()
+        written.add(files)
+        if figures:
+            written.add(_illustrated(results, document, times, draw))
+        written.finish(key)
     return Report(scores, document)
 
 
@@ -122,11 +108,6 @@ def _illustrated(results: Results, document: Document, times: Times, draw: Draw)
     files: dict[str, str | bytes] = {f"figures/{each.name}.pdf": each.pdf for each in pictures}
     files |= {f"figures/{each.name}.png": each.png for each in pictures}
     return files | {"report.tex": as_article(document, pictures), "report.html": as_html(document, pictures)}
-
-
-def _write(store: Store, files: dict[str, str | bytes]) -> None:
-    for name, content in files.items():
-        write_atomically(store.root / name, content)
 
 
 def _code() -> list[str]:

@@ -96,11 +96,16 @@ class Document:
 Named = TypeVar("Named", Table, Picture)
 
 
+def file_stem(title: str) -> str:
+    """The words of `title` in lower case, joined by hyphens."""
+    return re.sub("[-_]+", "-", slug(title.replace(" partition", "")).lower()).strip("-")
+
+
 def named(items: Iterable[Named]) -> Iterator[Named]:
     """The items with names that are safe, and distinct, as files and as LaTeX labels."""
     taken = set()
     for item in items:
-        name = stem = re.sub("[-_]+", "-", slug(item.name.replace(" partition", "")).lower()).strip("-")
+        name = stem = file_stem(item.name)
         while name in taken:
             name = f"{stem}-{digest(name, item.name)[:6]}"
         taken.add(name)

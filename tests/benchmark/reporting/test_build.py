@@ -20,6 +20,15 @@ def test_every_figure_is_there_as_pdf_and_png(folder):
     assert not any(b"/Type3" in file.read_bytes() for file in folder.glob("figures/*.pdf"))
 
 
+def test_every_table_and_figure_is_protected_before_training(tmp_path, folder):
+    for file in (*folder.glob("tables/*"), *folder.glob("figures/*.pdf")):
+        mine = tmp_path / file.name / file.relative_to(folder)
+        mine.parent.mkdir(parents=True)
+        mine.write_text("my work")
+        with pytest.raises(UserError, match=file.name):
+            lubench.merge([folder], tmp_path / file.name)
+
+
 def test_every_table_of_scores_states_how_it_was_made(folder):
     tables = [f for f in folder.glob("tables/*.tex") if f.stem not in ("time", "settings")]
     assert {file.stem.split("-")[0] for file in tables} == {"leaderboard", "conditions", "cross"}
