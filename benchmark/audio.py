@@ -2,11 +2,13 @@
 
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from lubench import decoding
 from lubench.cache import CachedArray, write_by_content
 from lubench.errors import UserError
 from lubench.files import digest, file_key, refuse_hollow
@@ -18,7 +20,10 @@ FRAME_SAMPLES = SAMPLE_RATE // FRAME_RATE
 #: A `Speech` as one entry of an array.
 SPEECH_DTYPE = np.dtype([("key", "U32"), ("length", np.int64)])
 _FILE = "audio/{}.f32"
-_BLOCK_SAMPLES = 2**20
+# Lossy codecs and filters overshoot 1 a little. Beyond this, the samples are on another scale.
+_LARGEST_SAMPLE = 8
+# Channels cancel if their mean keeps less than this share of the energy.
+_CANCELLED = 0.1
 
 
 @dataclass(frozen=True)
@@ -41,17 +46,14 @@ class Speech:
 
     @classmethod
     def from_file(cls, path: str | Path) -> "Speech":
-        """Read any file that soundfile reads. A file with the same bytes is decoded only once."""
-        try:
-            note = CachedArray(f"files/{digest(file_key(Path(path)), _DECODER)}", SPEECH_DTYPE, (1,))
+        """Read a complete audio file of any usual format. One with the same bytes is decoded only once."""
+        path = Path(path)
+        with naming_file(path):
+            note = CachedArray(f"files/{digest(file_key(path), _DECODER)}", SPEECH_DTYPE, (1,))
             if note.is_ready() and (speech := cls(*np.fromfile(note.path, note.dtype).item())).is_ready():
                 return speech
-            speech = _decode(path)
-        except (FileNotFoundError, IsADirectoryError) as error:
-            raise UserError(f"{path}: no such audio file") from error
-        except UserError as error:
-            refuse_hollow(Path(path))
-            raise UserError(f"{path}: {error}") from error
+            with decoding.decode(path) as (rate, blocks):
+                speech = cls.from_blocks(blocks, rate)
         note.write((speech.key, speech.length))
         return speech
 
@@ -73,37 +75,43 @@ class Speech:
         return CachedArray(_FILE.format(self.key), np.float32, (self.length,))
 
 
-def _decode(path: str | Path) -> Speech:
-    import soundfile
-
+@contextmanager
+def naming_file(path: Path) -> Iterator[None]:
+    """Turn a failure to read the audio at `path` into a `UserError` that names the file and the cause."""
     try:
-        # Given a name, libsndfile takes the `._name` that macOS leaves beside an MP3 for its header.
-        with Path(path).open("rb") as stream, soundfile.SoundFile(stream) as file:
-            if file.seekable():
-                file.seek(0)
-            # Otherwise soundfile seeks after each block, which makes an MP3 decoder lose its state.
-            file.seekable = lambda: False
-
-            def blocks() -> Iterator[np.ndarray]:
-                while len(block := file.read(_BLOCK_SAMPLES // file.channels, "float32")):
-                    yield block
-
-            return Speech.from_blocks(blocks(), file.samplerate)
-    except soundfile.LibsndfileError as error:
-        raise UserError(f"cannot be read as audio ({error.error_string})") from error
+        yield
+    except (FileNotFoundError, IsADirectoryError) as error:
+        raise UserError(f"{path}: no such audio file") from error
+    except UserError as error:
+        refuse_hollow(path)
+        raise UserError(f"{path}: {error}") from error
 
 
 def _mono(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-    size = 0
+    """The mean of the channels. Audio that would give a wrong result is refused after its last block."""
+    low, high, mixed, unrelated = np.inf, -np.inf, 0.0, 0.0
     for block in blocks:
         samples = np.asarray(block, dtype=np.float32)
         if not np.isfinite(samples).all():
             raise UserError("the audio has samples that are not finite")
-        if samples.size:
-            size += samples.size
-            yield samples.mean(axis=1) if samples.ndim == 2 else samples
-    if not size:
+        if not samples.size:
+            continue
+        low, high = min(low, samples.min()), max(high, samples.max())
+        mono = samples.mean(axis=1) if samples.ndim == 2 else samples
+        if samples.size > mono.size:
+            mixed += np.square(mono, dtype=np.float64).sum()
+            # The energy that the mean would have if the channels were uncorrelated.
+            unrelated += np.square(samples, dtype=np.float64).sum() / samples.shape[1] ** 2
+        yield mono
+    if low > high:
         raise UserError("the audio has no samples")
+    if max(-low, high) > _LARGEST_SAMPLE:
+        raise UserError(
+            f"the samples range from {low:.6g} to {high:.6g}, and must lie within -1 to 1. "
+            "Divide them by their full scale, which is 32768 for 16-bit values."
+        )
+    if mixed < _CANCELLED * unrelated:
+        raise UserError("the channels have opposite polarity, and cancel when averaged. Keep one channel.")
 
 
 def _resampled(blocks: Iterable[np.ndarray], rate: int) -> Iterator[np.ndarray]:
@@ -115,4 +123,4 @@ def _resampled(blocks: Iterable[np.ndarray], rate: int) -> Iterator[np.ndarray]:
     yield stream.resample_chunk(np.empty(0, np.float32), last=True)
 
 
-_DECODER = fingerprint(sys.modules[__name__], harness=False)
+_DECODER = fingerprint(sys.modules[__name__], decoding, harness=False)

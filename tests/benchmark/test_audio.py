@@ -92,16 +92,33 @@ def test_a_truncated_cache_is_rebuilt(tmp_path, monkeypatch):
     np.testing.assert_array_equal(Egemaps()(Speech.from_file(tmp_path / "a.wav")), first)
 
 
+@pytest.mark.parametrize(("rate", "channels"), [(16_000, 1), (44_100, 2), (8_000, 3), (48_000, 8)])
 @pytest.mark.parametrize(
-    ("suffix", "rate"), [("wav", 16_000), ("flac", 44_100), ("ogg", 48_000), ("mp3", 48_000), ("wav", 8_000)]
+    "kind",
+    [
+        *(
+            f"wav {subtype}"
+            for subtype in ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW")
+        ),
+        *("flac PCM_S8", "flac PCM_16", "flac PCM_24", "aiff PCM_24", "nist PCM_16"),
+    ],
 )
-def test_decoding_in_blocks_gives_the_samples_of_decoding_at_once(tmp_path, monkeypatch, suffix, rate):
+def test_lossless_audio_has_exactly_the_samples_that_libsndfile_reads(tmp_path, kind, rate, channels):
+    """Stored runs seed their predictions with a hash of the samples. The longer files take several blocks."""
+    suffix, subtype = kind.split()
     path = tmp_path / f"a.{suffix}"
-    soundfile.write(path, np.random.default_rng(0).normal(0, 0.1, (rate + 7, 2)), rate)
-    whole = soundfile.read(path, dtype="float32")[0].mean(axis=1)
-    monkeypatch.setattr("lubench.audio._BLOCK_SAMPLES", 3000)
+    soundfile.write(path, np.random.default_rng(0).normal(0, 0.1, (3 * rate + 7, channels)), rate, subtype)
+    whole = soundfile.read(path, dtype="float32", always_2d=True)[0].mean(axis=1)
     expected = whole if rate == 16_000 else soxr.resample(whole, rate, 16_000)
     np.testing.assert_array_equal(Speech.from_file(path).samples(), expected)
+
+
+@pytest.mark.parametrize("suffix", ["ogg", "mp3"])
+def test_lossy_audio_has_the_samples_that_libsndfile_reads_up_to_rounding(tmp_path, suffix):
+    path = tmp_path / f"a.{suffix}"
+    soundfile.write(path, np.random.default_rng(0).normal(0, 0.1, (48_007, 2)), 48_000)
+    expected = soxr.resample(soundfile.read(path, dtype="float32")[0].mean(axis=1), 48_000, 16_000)
+    np.testing.assert_allclose(Speech.from_file(path).samples(), expected, atol=1e-5)
 
 
 def test_egemaps_in_stretches_agrees_with_one_pass(monkeypatch):
