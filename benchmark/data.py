@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from lubench.audio import Speech
+from lubench.duplicates import describe_duplicate, find_duplicates
 from lubench.errors import Problems, UserError
 
 PARTITIONS = ("train", "dev", "test")
@@ -151,21 +152,18 @@ class Corpus:
         ids: set[str] = set()
         problems: dict[object, str] = {}
         by_speaker: dict[str, Recording] = {}
-        by_audio: dict[Speech, Recording] = {}
         for recording in self.recordings:
             self._check(recording)
             if recording.id in ids:
                 problems[recording.id] = f"two recordings have the id {recording.id!r}"
             ids.add(recording.id)
-            for what, first in (
-                (f"speaker {recording.speaker!r}", by_speaker.setdefault(recording.speaker, recording)),
-                ("the same audio", by_audio.setdefault(recording.speech, recording)),
-            ):
-                if first.partition != recording.partition:
-                    problems[what, first.id] = (
-                        f"{what} is in two partitions: {first.partition} ({first.id}) and "
-                        f"{recording.partition} ({recording.id}). That would flatter the scores."
-                    )
+            first = by_speaker.setdefault(recording.speaker, recording)
+            if first.partition != recording.partition:
+                problems["speaker", first.id] = _leak(f"speaker {recording.speaker!r}", first, recording)
+        for first, second in find_duplicates(self.recordings, [each.partition for each in self.recordings]):
+            problems["audio", first.id] = _leak(
+                describe_duplicate(first.speech, second.speech), first, second
+            )
         if problems:
             raise Problems(list(problems.values()))
 
@@ -191,3 +189,10 @@ class Corpus:
     def rows(self, recording: Recording) -> int:
         """How many rows of ratings and predictions a recording has."""
         return 1 if self.per_clip else recording.speech.frames
+
+
+def _leak(what: str, first: Recording, second: Recording) -> str:
+    return (
+        f"{what} is in two partitions: {first.partition} ({first.id}) and "
+        f"{second.partition} ({second.id}). That would flatter the scores."
+    )

@@ -7,6 +7,7 @@ from functools import cached_property
 from lubench.audio import FRAME_RATE
 from lubench.config import Config
 from lubench.delay import advanced, choose_delay
+from lubench.duplicates import describe_duplicate, find_duplicates
 from lubench.errors import UserError
 from lubench.partitions import Partition
 from lubench.prepared import MONITOR_FRAMES, PreparedCorpus
@@ -83,11 +84,12 @@ class Protocol:
         shared = tuple(name for name in target.train.targets if name in source.train.targets)
         if not shared:
             raise UserError(f"{pair}: they have no target in common")
-        heard = {recording.speech: recording for recording in source.train.recordings}
         for name, part in target.reported.items():
-            if twin := next((r for r in part.recordings if r.speech in heard), None):
+            groups = ["trained"] * len(source.train.recordings) + ["scored"] * len(part.recordings)
+            for trained, scored in find_duplicates([*source.train.recordings, *part.recordings], groups):
+                same = describe_duplicate(trained.speech, scored.speech)
                 raise UserError(
-                    f"{pair}: it trains on {heard[twin.speech].id}, which is the same audio as {twin.id} in "
+                    f"{pair}: it trains on {trained.id}, which is {same} as {scored.id} in "
                     f"the {name} partition. That would flatter the scores."
                 )
         (low, high), (new_low, new_high) = source.known_scale(pair), target.known_scale(pair)

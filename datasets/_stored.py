@@ -27,7 +27,7 @@ def cached(adapter: Adapter, files: Sequence[Path], about: object, read: Callabl
         return read()
     before, content = stamps(), list(in_threads(file_key, files))
     name = f"tables/{digest(content, about, adapter.settings(), fingerprint(type(adapter)))}"
-    if (corpus := restore(name)) and all(recording.speech.is_ready() for recording in corpus.recordings):
+    if corpus := restore(name):
         return corpus
     corpus = read()
     # A file that was saved again meanwhile must not be stored under its old content.
@@ -51,7 +51,7 @@ def store(name: str, corpus: Corpus) -> None:
 
 
 def restore(name: str) -> Corpus | None:
-    """The corpus with its ratings memory-mapped, if the cache holds it. Its audio may be missing."""
+    """The corpus with its ratings memory-mapped, if the cache holds it and its audio."""
     path = cache_folder() / f"{name}.json"
     try:
         about = json.loads(path.read_bytes())
@@ -69,6 +69,8 @@ def restore(name: str) -> Corpus | None:
             size = math.prod(shape)
             ratings[target], values = Ratings(values[:size].reshape(shape), raters=raters), values[size:]
         recordings.append(Recording(identity, speaker, partition, Speech(key, length), ratings))
+    if not all(recording.speech.is_ready() for recording in recordings):
+        return None
     return Corpus(**about | {"recordings": recordings})
 
 

@@ -13,6 +13,7 @@ from lubench.categorical.folds import Folds, fold_numbers
 from lubench.categorical.scoring import MEAN, PERCEIVED, UNANIMOUS, Layout
 from lubench.config import Config
 from lubench.data import Corpus, Ratings, Recording, Scheme
+from lubench.duplicates import describe_duplicate, find_duplicates
 from lubench.errors import UserError
 from lubench.files import digest
 from lubench.fingerprint import fingerprint, live_values
@@ -54,10 +55,9 @@ class LabelledCorpus:
         speakers = {each.speaker for each in rated.values()}
         if len(speakers) < 3:
             raise UserError(f"{place}: nested folds need labels of 3 speakers, and it has {len(speakers)}")
-        first: dict[object, Recording] = {}
-        for each in pool:
-            if (twin := first.setdefault(each.speech, each)).speaker != each.speaker:
-                raise UserError(f"{place}: {twin.id} and {each.id} are the same audio, under two speakers")
+        for first, second in find_duplicates(pool, [each.speaker for each in pool]):
+            same = describe_duplicate(first.speech, second.speech)
+            raise UserError(f"{place}: {first.id} and {second.id} are {same}, under two speakers")
         recordings = list(rated.values())
         partition = Partition.prepare(Corpus(recordings, per_clip=True), recordings, 0, weighted=False)
         left_out = Counter(corpus.left_out)
