@@ -11,6 +11,12 @@ from lubench.errors import UserError
 
 T = TypeVar("T")
 
+PARTITION_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("dev", "devel", "development", "val", "valid", "validation"), "dev"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
 
 def folded(name: str) -> str:
     """Equal for two spellings of one name."""
@@ -20,6 +26,11 @@ def folded(name: str) -> str:
 def loose(name: str) -> str:
     """Like `folded`, and with spaces, hyphens and underscores alike."""
     return re.sub(r"[\s_-]+", "_", folded(name))
+
+
+def partition_name(name: str) -> str | None:
+    """`train`, `dev` or `test`, if `name` is a usual word for one of them."""
+    return PARTITION_NAMES.get(folded(name).rstrip("."))
 
 
 def respell(name: str, known: Collection[str]) -> str:

@@ -1,6 +1,7 @@
 """Opening a user's text file in whichever usual encoding it has."""
 
 import io
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,8 +28,10 @@ def open_text(path: Path) -> Iterator[TextIO]:
     advice = "Save it as UTF-8."
     try:
         with path.open("rb") as raw:
-            match = charset_normalizer.from_bytes(_sample(raw), cp_isolation=_ENCODINGS).best()
-            if match is None:
+            # The library ranks by likeness to prose, and so takes UTF-8 with minus signs for cp1252.
+            matches = charset_normalizer.from_bytes(_sample(raw), cp_isolation=_ENCODINGS, threshold=math.inf)
+            match = max(matches, key=_ascii_share, default=None)
+            if match is None or _ascii_share(match) < 0.1:
                 raise UserError(f"{path}: not text in UTF-8, UTF-16 or Windows-1252. {advice}")
             raw.seek(0)
             with io.TextIOWrapper(raw, "utf_8_sig" if match.encoding == "utf_8" else match.encoding) as file:
@@ -39,6 +42,12 @@ def open_text(path: Path) -> Iterator[TextIO]:
                     raise UserError(f"{path}: the encoding changes at byte {byte}. {advice}") from error
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from error
+
+
+def _ascii_share(match: object) -> float:
+    """Tables and configs are mostly ASCII, and a wrong encoding makes less of it."""
+    text = str(match)
+    return len(text.replace("\0", "").encode("ascii", "ignore")) / len(text) if text else 1.0
 
 
 def _sample(raw: BinaryIO) -> bytes:

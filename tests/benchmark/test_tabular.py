@@ -54,6 +54,9 @@ def test_messages_count_lines_and_bytes_across_blocks(tmp_path, monkeypatch):
     path.write_bytes(start + b" high ,x\n" * 1000)
     with pytest.raises(UserError, match=r"line 3006: a 'high' is not a number \(and 999 more\)"):
         Sheet.read(path, ["a"], text=[]).numbers("a")
-    path.write_bytes(start + b"\xe9,x\n")
-    with pytest.raises(UserError, match=rf"not UTF-8 text \(byte {len(start)}\)"):
+    monkeypatch.setattr("lubench.text._SAMPLE_BYTES", 1000)
+    path.write_bytes(start + b"0.5,\xe9\n")
+    assert Sheet.read(path, ["a"], text=["b"]).text["b"].iloc[-1] == "é"
+    path.write_bytes("é".encode() + start + b"\xe9,x\n")
+    with pytest.raises(UserError, match=rf"the encoding changes at byte {len(start) + 2}"):
         Sheet.read(path, ["a"], text=[])
