@@ -1,7 +1,6 @@
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from difflib import get_close_matches
+from collections.abc import Callable, Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
 
@@ -13,45 +12,36 @@ from lubench.audio import FRAME_RATE, SAMPLE_RATE, Speech
 from lubench.audio_files import read_whole
 from lubench.data import Corpus, Ratings, Recording
 from lubench.datasets._stored import restore, store
+from lubench.datasets._table_columns import NAMES, TARGETS, check_columns, read_setting
+from lubench.datasets._table_times import TraceEnd, refuse_overrun, refuse_tiny_share
 from lubench.errors import Problems, UserError
 from lubench.files import digest, file_key
 from lubench.findings import Findings
 from lubench.fingerprint import fingerprint
+from lubench.outliers import far_outside
 from lubench.parallel import batches
-from lubench.spelling import Locator, folded
+from lubench.spelling import Locator, folded, partition_name
+from lubench.summary_rows import ADVICE, is_summary
 from lubench.tabular import Sheet, recode
 from lubench.traces import to_frames
-
-TARGETS = ("arousal", "valence", "dominance")
-NAMES = ("file", "speaker", "partition", "rater")
-OPTIONAL = ("speaker", "partition", "rater", "time")
-PARTITIONS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("dev", "devel", "development", "val", "valid", "validation"), "dev"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-# Other names that people give a column. Ignoring one could put a speaker in two partitions.
-_SYNONYMS = {
-    **dict.fromkeys(("spk", "spkr", "actor", "subject", "talker", "participant", "person"), "speaker"),
-    **dict.fromkeys(("split", "set", "subset", "fold"), "partition"),
-    **dict.fromkeys(("annotator", "worker", "evaluator"), "rater"),
-    **dict.fromkeys(("t", "sec", "secs", "seconds", "ms", "timestamp", "frame", "onset", "start"), "time"),
-}
-#: A trace may run this many seconds past its audio.
-_OVERRUN = 0.5
+from lubench.workbook import WORKBOOK_SUFFIXES
 
 
 class Table(Adapter):
-    """Your own data: a CSV with one row per rating, of whole clips or over time."""
+    """Your own data: a CSV file or workbook with one row per rating, of whole clips or over time."""
 
     name = "table"
 
     #: The lowest and highest rating, which are mapped to -1 and 1. Without it, values stay as they are.
     scale: tuple[float, float] | None = None
+    #: lubench's name for a column to the file's. `{speaker: file}` says that every file has another speaker.
+    columns: Mapping[str, str] = {}
+    #: Numbers that stand for an absent rating.
+    missing: tuple[float, ...] = ()
 
     def load(self, path: Path) -> Corpus:
-        if path.is_dir() and not (path := path / Locator(path)("ratings.csv")).is_file():
-            raise UserError(f"{path.parent}: holds no ratings.csv. Give the CSV file itself.")
+        if path.is_dir():
+            path = _table_in(path)
         name = self._cache_name(path)
         if corpus := restore(name):
             speeches = Findings().each(lambda each, _: read_whole(path.parent / each.id), corpus.recordings)
@@ -71,12 +61,13 @@ class Table(Adapter):
         return f"tables/{digest(content, self.settings(), fingerprint(Table, type(self)))}"
 
     def _read(self, path: Path) -> Corpus:
-        sheet = Sheet.read(path, ["file"], NAMES, ("time", *TARGETS))
+        renamed, speaker_per_file = read_setting(self.columns)
+        sheet = Sheet.read(path, ["file"], NAMES, ("time", *TARGETS), renamed)
         # A template leaves its unused columns empty.
         columns = [name for name, filled in sheet.filled.items() if filled or name == "file"]
         findings = Findings()
         notes, left_out = findings.notes, findings.left_out
-        notes += _check_columns(sheet, columns)
+        notes += check_columns(sheet, columns, speaker_per_file)
         notes += [
             f"The column {name} is empty." for name in sheet.filled if name not in columns and name[0] != "_"
         ]
@@ -114,7 +105,7 @@ class Table(Adapter):
 
         speeches = findings.each(lambda file, _: read_whole(path.parent / file), files["file"])
         names = keys["rater"].cat.categories.tolist() if "rater" in keys else ["rater"]
-        recordings = []
+        recordings, ends = [], []
         for file, at, speech in zip(files.itertuples(), kept, speeches, strict=True):
             if speech is None:
                 continue
@@ -122,11 +113,16 @@ class Table(Adapter):
             own |= {target: self._scaled(own[target]) for target in targets}
             with findings.catching():
                 if "time" in own:
-                    ratings = _traces(sheet, file.file, own, names, targets, speech, left_out)
+                    last, seconds = own["time"].argmax(), speech.length / SAMPLE_RATE
+                    ends.append(TraceEnd(file.file, own["time"][last], own["line"][last], len(at), seconds))
+                    refuse_overrun(path, ends[-1])
+                    ratings = _traces(own, names, targets, speech, left_out)
                 else:
                     raters = tuple(names[code] for code in own["rater"]) if "rater" in own else None
                     ratings = {target: Ratings(own[target], raters=raters) for target in targets}
                 recordings.append(Recording(file.file, file.speaker, file.partition, speech, ratings))
+        with findings.catching():
+            refuse_tiny_share(path, ends)
         return findings.corpus(recordings, "time" not in rows, self.scale and (-1.0, 1.0))
 
     def _values(self, sheet: Sheet, target: str, findings: Findings) -> np.ndarray:
@@ -137,10 +133,16 @@ class Table(Adapter):
             sheet.numbers(target)
         values = sheet.parsed(target)
         findings.left_out["empty ratings"] += int(np.isnan(values).sum())
-        values[np.isinf(values)] = np.nan
+        coded = np.isin(values, self.missing)
+        findings.left_out["ratings coded as missing"] += int(coded.sum())
+        values[coded | np.isinf(values)] = np.nan
+        advice = "If it stands for an absent rating, list it in the setting `missing`"
         with findings.catching():
             cause = f"is off the scale of {low:g} to {high:g}" if self.scale else "is too large for a rating"
-            sheet.refuse((values < low) | (values > high), target, cause)
+            sheet.refuse((values < low) | (values > high), target, f"{cause}. {advice}")
+            if self.scale is None:
+                cause = f"is far outside the other ratings. {advice}; if it is a rating, set `scale`"
+                sheet.refuse(far_outside(values), target, cause)
         return values.clip(low, high, out=values)
 
     def _scaled(self, values: np.ndarray) -> np.ndarray:
@@ -150,25 +152,16 @@ class Table(Adapter):
         return (2 * values - low - high) / (high - low)
 
 
-def _check_columns(sheet: Sheet, columns: list[str]) -> list[str]:
-    """Refuse a column that looks like another name for an absent one. Return a note on the others."""
-    absent = [name for name in (*OPTIONAL, *TARGETS) if name not in columns]
-    others = [name for name in columns if name not in ("file", *OPTIONAL, *TARGETS)]
-    for name in [name for name in others if not name.startswith("_")]:
-        words = re.split(r"[^a-z]+|id$", name)
-        if words[0] in TARGETS and re.search(r"\d", name):
-            raise UserError(
-                f"{sheet.path}: the column {name!r} looks like one rater's. Give one row per rating."
-            )
-        for word in words:
-            if meant := get_close_matches(_SYNONYMS.get(word, word), absent, n=1, cutoff=0.8):
-                raise UserError(
-                    f"{sheet.path}: there is a column {name!r} but none called {meant[0]!r}. Rename it to "
-                    f"{meant[0]!r}, or to '_{name}' if it is something else."
-                )
-    if set(TARGETS) <= set(absent):
-        raise UserError(f"{sheet.path}: no ratings. They go in a column called {' or '.join(TARGETS)}.")
-    return [f"Ignored columns: {', '.join(others)}."] if others else []
+def _table_in(folder: Path) -> Path:
+    """The folder's `ratings.csv`, or else its one workbook of that name."""
+    locate = Locator(folder)
+    paths = [folder / locate(f"ratings{suffix}") for suffix in (".csv", *WORKBOOK_SUFFIXES)]
+    found = [path for path in paths if path.is_file()]
+    if not found:
+        raise UserError(f"{folder}: holds no ratings.csv or ratings.xlsx. Give the file itself.")
+    if len(found) > 1 and found[0] != paths[0]:
+        raise UserError(f"{folder}: holds both {found[0].name} and {found[1].name}. Give the file itself.")
+    return found[0]
 
 
 def _read_keys(sheet: Sheet, columns: list[str], findings: Findings) -> dict[str, pd.Series]:
@@ -177,7 +170,7 @@ def _read_keys(sheet: Sheet, columns: list[str], findings: Findings) -> dict[str
     changes: dict[str, Callable[[str], str | None]] = {
         "file": lambda file: _plain_path(locate(file), locate.base),
         "speaker": _person,
-        "partition": lambda partition: PARTITIONS.get(partition.lower()),
+        "partition": partition_name,
         "rater": _person,
     }
     for name in [name for name in NAMES if name in columns]:
@@ -188,6 +181,11 @@ def _read_keys(sheet: Sheet, columns: list[str], findings: Findings) -> dict[str
         with findings.catching():
             wrong = keys["partition"].isna() & (sheet.text["partition"] != "")
             sheet.refuse(wrong, "partition", "is not train, dev or test")
+    if "rater" in keys:
+        with findings.catching():
+            summaries = [name for name in keys["rater"].cat.categories if is_summary(name)]
+            if len(summaries) < len(keys["rater"].cat.categories):
+                sheet.refuse(keys["rater"].isin(summaries), "rater", ADVICE)
     if findings.problems:
         return keys
     files = keys["file"].array.codes
@@ -261,8 +259,6 @@ def _split(sheet: Sheet, speakers: set[str]) -> dict[str, str]:
 
 
 def _traces(
-    sheet: Sheet,
-    file: str,
     rows: dict[str, np.ndarray],
     names: list[str],
     targets: list[str],
@@ -270,12 +266,7 @@ def _traces(
     left_out: Counter[str],
 ) -> dict[str, Ratings]:
     """One file's rows, which are sorted by rater and time, on the frame grid."""
-    times, seconds = rows["time"], speech.length / SAMPLE_RATE
-    if times.max() > seconds + _OVERRUN:
-        raise UserError(
-            f"{sheet.path}, line {rows['line'][times.argmax()]}: time {times.max():g} is past the end of "
-            f"{file}, which lasts {seconds:.2f} s. Times are in seconds."
-        )
+    times = rows["time"]
     left_out["rows just past the end of their audio"] += int(
         np.sum(times > (speech.frames + 0.5) / FRAME_RATE)
     )

@@ -101,8 +101,6 @@ def test_without_partitions_the_speakers_are_split_the_same_way_each_time(clips)
     assert [len(Table().load(clips).partition(p)) for p in ("train", "dev", "test")] == [8, 2, 2]
     edit_table(clips, lambda t: t[::-1])
     assert content(clips) == first
-    edit_table(clips, lambda t: t.drop(columns="speaker"))
-    assert len({r.speaker for r in Table().load(clips).recordings}) == 12
 
 
 @pytest.mark.parametrize(
