@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from lubench.directions import directions
@@ -13,9 +12,9 @@ from lubench.errors import UserError, unknown
 from lubench.record import MOST_METHODS
 from lubench.reporting import statements
 from lubench.reporting.document import Cell, Document, Panel, Table, heading, named, score_cell
-from lubench.spelling import folded
+from lubench.score_checks import refuse_other_units, refuse_remarks, refuse_summaries
 from lubench.standings import TEST_FIELDS, Column, Rules, stacked
-from lubench.tabular import Sheet, recode, unguarded
+from lubench.tabular import Sheet, one_spelling
 
 _REQUIRED = ["method", "seed", "metric", "value"]
 
@@ -45,8 +44,12 @@ def compare_file(
     methods = rows["method"].unique().tolist()
     anchors = _anchors(anchors, methods)
     ways = directions(rows["metric"].unique().tolist(), better, ask, str(path))
+    for keys, column in _groups(rows, [*groups, "metric"]):
+        refuse_other_units(sheet, column, keys["metric"], ways[keys["metric"]])
     source = f"The scores are from {path.name}. lubench knows neither their data, selection rule nor budget."
-    notes = [source] + [f"Rows that repeat another count once: {repeats:,}."] * bool(repeats)
+    notes = [source]
+    if repeats:
+        notes.append(f"Rows that repeat another count once: {repeats:,}.")
 
     if (
         groups
@@ -96,8 +99,10 @@ def _rows(sheet: Sheet, unit: str, ignore: list[str]) -> tuple[pd.DataFrame, lis
     keys = list(dict.fromkeys([*groups, "method", "seed", unit, "metric"]))
     for name in ("method", "seed", unit, "metric"):
         sheet.refuse_empty(name)
-    rows = pd.DataFrame({name: _one_spelling(sheet.text[name], name == "seed") for name in keys})
+    rows = pd.DataFrame({name: one_spelling(sheet.text[name], name == "seed") for name in keys})
     rows["value"] = sheet.numbers("value")
+    refuse_summaries(sheet, rows, groups, unit)
+    refuse_remarks(sheet, rows, groups)
     repeated = rows.duplicated()
     cause = (
         "differs from an earlier row with the same "
@@ -119,19 +124,6 @@ def _rows(sheet: Sheet, unit: str, ignore: list[str]) -> tuple[pd.DataFrame, lis
             f"describes a method or a run, give --ignore COLUMN: perhaps {', '.join(likely or groups)}."
         )
     return rows, groups, int(repeated.sum())
-
-
-def _one_spelling(column: pd.Series, numeric: bool) -> pd.Series:
-    """Texts that differ only in case or Unicode form, or seeds such as 1 and 1.0, as the first is spelled."""
-
-    def plain(text: str) -> object:
-        number = pd.to_numeric(text.replace(",", "."), errors="coerce") if numeric else np.nan
-        return folded(text) if np.isnan(number) else number
-
-    column, first = recode(column, unguarded), dict[object, str]()
-    for text in column.unique():
-        first.setdefault(plain(text), text)
-    return recode(column, lambda text: first.get(plain(text), text))
 
 
 def _anchors(given: Sequence[str] | None, methods: list[str]) -> list[str]:

@@ -5,13 +5,13 @@ from collections.abc import Callable, Collection, Mapping
 
 from lubench.errors import UserError, unknown
 from lubench.scoring import BETTER
+from lubench.spelling import folded
 
-_HIGHER = (
-    "ccc pcc pearson spearman correlation r2 f1 accuracy acc uar war precision recall auc auroc kappa mcc"
-)
+_CORRELATIONS = "ccc pcc pearson spearman correlation r2 pearson_r spearman_rho"
+_HIGHER = f"{_CORRELATIONS} f1 accuracy acc uar war ua wa precision recall auc auroc kappa mcc log_likelihood"
 _LOWER = "kl kld jsd nll crps loss error mse rmse mae ece brier eer wer"
-_HIGHER += " pearson_r spearman_rho ua wa log_likelihood"
 _LOWER += " error_rate cross_entropy"
+_RATES = ("error_rate", "ece", "eer", "wer")
 _KNOWN = BETTER | dict.fromkeys(_HIGHER.split(), "greater") | dict.fromkeys(_LOWER.split(), "less")
 #: Words that do not turn a metric round. Any other might, as in `neg_mse` or `1-ccc`.
 _NEUTRAL = (
@@ -39,11 +39,25 @@ def directions(
     return {m: _parse(m, ask(m)) if way is None and ask else way for m, way in found.items()}  # type: ignore[misc]
 
 
+def may_be_percent(metric: str, way: str | float) -> bool:
+    """Whether people give the metric both as a fraction and as a percentage. A loss has no such bound."""
+    return way != "less" or _base(metric) in _RATES
+
+
 def _by_name(metric: str) -> str | float | None:
-    words = [
-        word for word in re.split(r"[\s_/.()%-]+", metric.lower()) if word and word not in _NEUTRAL.split()
-    ]
-    return None if metric.startswith("-") else _KNOWN.get("_".join(words))
+    base = _base(metric)
+    way = _KNOWN.get(base)
+    # `ccc_std` scores the raters' spread, but `uar_std` is the deviation of a score.
+    is_deviation = way == "greater" and "std" in _words(metric) and base not in _CORRELATIONS.split()
+    return None if metric.startswith("-") or is_deviation else way
+
+
+def _base(metric: str) -> str:
+    return "_".join(word for word in _words(metric) if word not in _NEUTRAL.split())
+
+
+def _words(metric: str) -> list[str]:
+    return [word for word in re.split(r"[\s_/.()%-]+", folded(metric)) if word]
 
 
 def _parse(metric: str, answer: str | float) -> str | float:

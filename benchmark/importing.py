@@ -1,10 +1,10 @@
 """`lubench score`: predictions from another toolkit, stored and scored like a run's."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
-from pathlib import Path, PureWindowsPath
+from itertools import chain, count
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,11 +14,13 @@ from lubench.files import digest, slug
 from lubench.method import DIMENSIONAL
 from lubench.prediction_table import read_prediction
 from lubench.record import MOST_METHODS, About, Entry, Record, Section
-from lubench.spelling import folded
-from lubench.store import Store, Truth
-from lubench.tabular import Sheet, recode, unguarded
+from lubench.recording_names import match_files
+from lubench.spelling import folded, partition_name
+from lubench.store import Store
+from lubench.tabular import Sheet, one_spelling, recode, unguarded
 
 _PLACE = ("train_corpus", "test_corpus", "partition")
+_SOURCE_PARTS = 3
 
 
 def import_predictions(path: Path, store: Store, method: str | None, say: Callable[[str], None]) -> None:
@@ -33,8 +35,9 @@ def import_predictions(path: Path, store: Store, method: str | None, say: Callab
     rows = _rows(sheet, keys, method)
     labels = {entry.place: entry.labels for entry in record.entries}
     truth, found, used = cache(store.read_truth), [], np.zeros(len(rows), bool)
-    for values, group in rows.groupby(
-        [name for name in ("method", "seed", *keys) if name in rows], sort=False
+    wanted, columns = _of_reported_partitions(rows, record), {}
+    for values, group in wanted.groupby(
+        [name for name in ("method", "seed", *keys) if name in rows], sort=False, observed=True
     ):
         name, seed, *_ = values
         if name in record.methods and not record.about[name].imported:
@@ -43,7 +46,7 @@ def import_predictions(path: Path, store: Store, method: str | None, say: Callab
         scored = []
         for section in _candidates(record, group.iloc[0], keys):
             store.require(labels[section.place])
-            if files := _match(truth(labels[section.place]), list(by_file), path):
+            if files := match_files(truth(labels[section.place]).ids, list(by_file), path):
                 scored.append((section, files))
         if not scored:
             known = truth(record.entries[0].labels).ids[0]
@@ -56,24 +59,31 @@ def import_predictions(path: Path, store: Store, method: str | None, say: Callab
             own, title = truth(labels[section.place]), f"{path}: {name}, seed {seed:.0f}, {section.title}"
             at = {id_: group.index.to_numpy()[by_file[file]] for id_, file in files.items()}
             used[np.concatenate(list(at.values()))] = True
-            found.append((section, str(name), int(seed), *read_prediction(sheet, own, at, title), own.rows))
+            prediction, targets, columns[name] = read_prediction(sheet, own, at, title)
+            found.append((section, str(name), int(seed), prediction, targets, own.rows))
     names = list(dict.fromkeys(name for _, name, *_ in found))
     if len(record.methods.keys() | set(names)) > MOST_METHODS:
         raise UserError(f"{path}: a table takes at most {MOST_METHODS} methods")
+    for name in names:
+        seeds = _seeds(seed for _, method, seed, *_ in found if method == name)
+        say(f"Scoring {name} ({seeds}) with the column {columns[name]}.")
     if not used.all():
         say(f"Left out {(~used).sum():,} rows of recordings that the folder does not report on.")
 
     # A file that repeats a seed takes the place of the whole earlier one, whose other seeds would be stale.
     new = {(section.place, name, seed) for section, name, seed, *_ in found}
     stale = {(e.place, e.method, e.source) for e in record.entries if (e.place, e.method, e.seed) in new}
+    replaced = [entry for entry in record.entries if (entry.place, entry.method, entry.source) in stale]
     for name, source in sorted({key[1:] for key in stale}):
-        say(f"Replaced the predictions of {name} from {source}.")
+        seeds = _seeds(entry.seed for entry in replaced if (entry.method, entry.source) == (name, source))
+        say(f"Replaced the predictions of {name} from {source} ({seeds}).")
     entries = [entry for entry in record.entries if (entry.place, entry.method, entry.source) not in stale]
+    source = _source_name(path, store, {entry.source for entry in entries if entry.method in names})
     for section, name, seed, prediction, targets, lengths in found:
         run = f"imported/{slug(name)}/seed{seed}-{digest(targets, *prediction.arrays().values())[:16]}"
         file = f"{run}/predictions.safetensors"
         store.write_arrays(file, prediction.arrays(), rows=lengths, targets=targets)
-        fields = *section.place[:3], name, seed, "finished", "", run, file, labels[section.place], path.name
+        fields = *section.place[:3], name, seed, "finished", "", run, file, labels[section.place], source
         entries.append(Entry(*fields, condition=section.condition))
     _with(record, entries, {name: About(name, name, imported=True) for name in names}).write(store)
 
@@ -91,6 +101,10 @@ def keep_imported(record: Record, store: Store, say: Callable[[str], None]) -> R
     return _with(record, record.entries + kept, {entry.method: last.about[entry.method] for entry in kept})
 
 
+def _seeds(seeds: Iterable[int]) -> str:
+    return f"seed {', '.join(map(str, sorted(set(seeds))))}"
+
+
 def _with(record: Record, entries: list[Entry], about: dict[str, About]) -> Record:
     methods = record.methods | {name: dict[str, object]() for name in about}
     return replace(record, entries=entries, methods=methods, about=record.about | about)
@@ -101,7 +115,10 @@ def _rows(sheet: Sheet, keys: list[str], method: str | None) -> pd.DataFrame:
     given = [name for name in ("file", "method", *keys) if sheet.filled.get(name) or name == "file"]
     for name in given:
         sheet.refuse_empty(name)
-    rows = pd.DataFrame({name: recode(sheet.text[name], unguarded) for name in given})
+    rows = pd.DataFrame({name: one_spelling(sheet.text[name]) for name in given if name != "file"})
+    rows["file"] = recode(sheet.text["file"], unguarded)
+    if "partition" in rows:
+        rows["partition"] = recode(rows["partition"], lambda name: partition_name(name) or name)
     if method and "method" in rows and rows["method"].nunique() > 1:
         raise UserError(f"{sheet.path}: --method would give its {rows['method'].nunique()} methods one name")
     if method or "method" not in rows:
@@ -112,38 +129,37 @@ def _rows(sheet: Sheet, keys: list[str], method: str | None) -> pd.DataFrame:
     return rows
 
 
+def _of_reported_partitions(rows: pd.DataFrame, record: Record) -> pd.DataFrame:
+    """Without the rows of a partition that the folder does not report on, if their run has others."""
+    if "partition" not in rows:
+        return rows
+    unreported = {"train", "dev", "test"} - {section.partition for section in record.sections}
+    wanted = ~rows["partition"].isin(unreported)
+    has_wanted = wanted.groupby([rows["method"], rows["seed"]], observed=True).transform("any")
+    return rows[wanted | ~has_wanted]
+
+
 def _candidates(record: Record, row: pd.Series, keys: list[str]) -> Iterator[Section]:
     """The sections that agree with the row's keys. Without `train_corpus`, only matched ones."""
     for section in record.sections:
         values = {key: getattr(section, key) for key in _PLACE} | {
             k.lower(): v for k, v in section.condition.items()
         }
-        agrees = all(str(values.get(key)).casefold() == row[key].casefold() for key in keys if key in row)
+        agrees = all(folded(str(values.get(key))) == folded(row[key]) for key in keys if key in row)
         if agrees and (section.matched or "train_corpus" in row):
             yield section
 
 
-def _match(truth: Truth, files: list[str], path: Path) -> dict[str, str]:
-    """The file that names each recording: by its id, or else by its name without folder and extension."""
-    exact = {file: file for file in set(files) & set(truth.ids)}
-    if len(exact) == len(truth.ids):
-        return exact
-    by_stem: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
-    for side, names in enumerate((truth.ids, files)):
-        for name in names:
-            if name not in exact:
-                by_stem[_stem(name)][side].append(name)
-    for ids, named in by_stem.values():
-        if ids and named and len(ids) + len(named) > 2:
-            raise UserError(
-                f"{path}: {', '.join(map(repr, named))} may mean {ids[0]!r}. Write the ids in full."
-            )
-    return exact | {ids[0]: named[0] for ids, named in by_stem.values() if ids and named}
+def _source_name(path: Path, store: Store, taken: set[str]) -> str:
+    """A name for this import that no other has, even if one file was written anew for each seed.
 
-
-def _stem(name: str) -> str:
-    file = PureWindowsPath(folded(name))
-    return file.stem if file.suffix[1:2].isalpha() else file.name
+    It is printed under the tables, so it leaves out the folders that hold the output folder too.
+    """
+    file, beside = path.resolve(), store.root.resolve()
+    parts = [each.name for each in (file, *file.parents) if not beside.is_relative_to(each)]
+    name = "/".join(reversed(parts[:_SOURCE_PARTS]))
+    numbered = (f"{name} ({number})" for number in count(2))
+    return next(each for each in chain([name], numbered) if each not in taken)
 
 
 def _refuse_ambiguous(scored: list[tuple[Section, dict[str, str]]], path: Path) -> None:

@@ -28,6 +28,12 @@ def far_outside(values: np.ndarray) -> np.ndarray:
     return (values < low) | (values > high)
 
 
+def absence_codes(values: np.ndarray) -> np.ndarray:
+    """True where a value is far outside and a code such as -999. A poor score or prediction is only far."""
+    usual = np.isin(values, [code for code in _USUAL_CODES if not -99 < code < 999])
+    return usual & far_outside(values) if usual.any() else usual
+
+
 def _codes(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Which values are codes such as -999. They need less evidence than others, and may be the majority."""
     usual = np.isin(distinct, _USUAL_CODES)

@@ -6,7 +6,9 @@ import numpy as np
 
 from lubench.audio import FRAME_RATE
 from lubench.errors import UserError
+from lubench.outliers import absence_codes
 from lubench.prediction import Prediction
+from lubench.prediction_columns import find_columns, refuse_truth
 from lubench.store import Truth
 from lubench.tabular import Sheet
 from lubench.traces import to_frames
@@ -17,16 +19,19 @@ _EDGE = 0.5
 
 def read_prediction(
     sheet: Sheet, truth: Truth, at: dict[str, np.ndarray], title: str
-) -> tuple[Prediction, tuple[str, ...]]:
-    """The prediction for a whole partition, and its targets. `at` has each recording's rows of the file."""
-    means, spreads = _columns(sheet, truth.targets)
+) -> tuple[Prediction, tuple[str, ...], str]:
+    """The prediction for a whole partition, its targets, and the columns that it is from, in words.
+
+    `at` has each recording's rows of the file.
+    """
+    means, spreads = find_columns(sheet, truth.targets)
     truth = truth.of(tuple(means))
     columns = [*means.values(), *spreads.values()]
     values = np.stack([sheet.numbers(column) for column in columns], axis=1)
     own = np.concatenate(list(at.values()))
     # A method without a spread leaves those cells empty, in a file that it shares with others.
     if spreads and np.isnan(values[own, len(means) :]).all():
-        columns, values = columns[: len(means)], values[:, : len(means)]
+        spreads, columns, values = {}, columns[: len(means)], values[:, : len(means)]
     mine = np.zeros(len(values), bool)
     mine[own] = True
     for index, column in enumerate(columns):
@@ -34,6 +39,8 @@ def read_prediction(
         if index >= len(means):
             sheet.refuse(mine & (values[:, index].astype(np.float32) <= 0), column, "is not above 0")
         sheet.refuse(mine & (np.abs(values[:, index]) > 1e30), column, "is too large")
+        codes = absence_codes(np.where(mine, values[:, index], np.nan))
+        sheet.refuse(codes, column, "looks like a code for no prediction. Every row needs one")
 
     traces, parts = max(truth.rows) > 1, []
     if traces and not sheet.filled.get("time"):
@@ -56,37 +63,15 @@ def read_prediction(
         parts.append(np.nan_to_num(part, nan=1))
     joined = np.concatenate(parts)
     _refuse_other_scale(joined, truth, title)
-    spread = joined[:, len(means) :] if len(columns) > len(means) else None
-    return Prediction(joined[:, : len(means)], spread), truth.targets
-
-
-def _columns(sheet: Sheet, targets: tuple[str, ...]) -> tuple[dict[str, str], dict[str, str]]:
-    """The column of each target's mean, and of its spread."""
-
-    def find(*suffixes: str) -> dict[str, str]:
-        names = {t: [n for s in suffixes if sheet.filled.get(n := t.lower() + s)] for t in targets}
-        if twice := next((found for found in names.values() if len(found) > 1), None):
-            raise UserError(f"{sheet.path}: the columns {' and '.join(twice)} mean the same. Keep one.")
-        return {target: found[0] for target, found in names.items() if found}
-
-    means, spreads = find("_mean", ""), find("_spread", "_std")
-    if not means:
-        raise UserError(
-            f"{sheet.path}: needs a column such as {targets[0]}_mean, and may have {targets[0]}_spread"
-        )
-    if spreads and spreads.keys() != means.keys():
-        raise UserError(f"{sheet.path}: give a mean and a spread for the same targets, or no spread at all")
-    odd = [
-        n
-        for n, filled in sheet.filled.items()
-        if filled and n not in means.values() and n.startswith(targets)
-    ]
-    if odd and not spreads:
-        raise UserError(
-            f"{sheet.path}: is {odd[0]} a standard deviation? If so, call it <target>_spread; if not, start "
-            "its name with _."
-        )
-    return means, spreads
+    for index, column in enumerate(means.values()):
+        rated = truth.labels.count[:, index] > 0
+        labels = truth.labels.mean[rated, index]
+        if rated.any() and np.abs(joined[rated, index] - labels).mean() < 0.02 * labels.std():
+            refuse_truth(sheet, column, columns)
+    spread = joined[:, len(means) :] if spreads else None
+    used = [f"{column!r} as the mean of {target}" for target, column in means.items()]
+    used += [f"{column!r} as the spread of {target}" for target, column in spreads.items()]
+    return Prediction(joined[:, : len(means)], spread), truth.targets, ", ".join(used)
 
 
 def _on_rows(

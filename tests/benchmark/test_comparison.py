@@ -107,3 +107,57 @@ def test_gaps_give_an_honest_table(tmp_path, capsys):
     )
     assert command(capsys, "compare", file, "--out", file)[0] == 2
     assert file.read_text().startswith("method,seed")
+
+
+@pytest.mark.parametrize("label", ["mean", "AVG", "Std. dev.", "Total", "all seeds", "SD", "0-3", "1.5"])
+def test_a_summary_is_no_seed(scores, label):
+    summary = scores.groupby(["corpus", "method", "metric"], as_index=False)["value"].mean()
+    with pytest.raises(UserError, match=f"line 34: seed '{label}' .*looks like a summary"):
+        compare(pd.concat([scores, summary.assign(seed=label)]))
+
+
+def test_a_summary_is_no_speaker(scores):
+    names = scores["seed"].map(dict(enumerate(["Ann", "Max", "SD", "Bo"])))
+    table = scores.assign(speaker=names, seed="mean")
+    assert set(compare(table, over="speakers")["n"]) == {4}
+    with pytest.raises(UserError, match="speaker 'Overall' looks like a summary"):
+        compare(table.replace({"Bo": "Overall"}), over="speakers")
+
+
+def test_seeds_may_have_names(scores):
+    pd.testing.assert_frame_equal(
+        compare(scores.assign(seed="run" + scores["seed"].astype(str))), compare(scores)
+    )
+
+
+@pytest.mark.parametrize("metric", ["uar", "ccc_mean", "wer", "quality"])
+@pytest.mark.parametrize("which", ["method == 'poor'", "method == 'poor' and seed == 2"])
+def test_percentages_among_fractions_are_refused(scores, metric, which):
+    table = scores.query("metric == 'UAR'").assign(metric=metric)
+    better = {metric: "higher"} if metric == "quality" else {}
+    plain = compare(table, better=better)
+    percent = compare(table.assign(value=100 * table["value"]), better=better)
+    np.testing.assert_allclose(percent["p"], plain["p"])
+    table.loc[table.eval(which), "value"] *= 100
+    with pytest.raises(UserError, match="looks like a percentage, but line"):
+        compare(table, better=better)
+
+
+def test_a_loss_may_be_a_hundred_times_another(scores):
+    table = scores.query("metric == 'val_rmse'")
+    table = table.assign(value=table["value"] * np.where(table["method"] == "poor", 100, 1))
+    assert set(compare(table).query("p < 0.05")["method_a"]) == {"good"}
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda t: t.assign(metric="coverage_90", value=100 * t["value"]), "is best at 0.9"),
+        (lambda t: t.assign(metric="mse", value=t["value"].where(t["seed"] != 1, -999)), "line 3: .* a code"),
+        (lambda t: t.assign(note=np.where(t.index == 2, "slow", "")), "line 3: note 'slow' would put"),
+        (lambda t: t.assign(metric="uar_std"), "which way is better"),
+    ],
+)
+def test_scores_that_would_be_ranked_wrongly_are_refused(scores, change, words):
+    with pytest.raises(UserError, match=words):
+        compare(change(scores.query("metric == 'UAR'")))
