@@ -197,6 +197,9 @@ def _parse_numbers(text: pd.Index) -> tuple[np.ndarray, np.ndarray]:
     plain = text.str.replace(",", ".", regex=False)
     values = np.array(pd.to_numeric(plain, errors="coerce"), float)
     odd = ~np.isfinite(values)
+    # Some exports put the minus sign last.
+    values[odd] = pd.to_numeric(plain[odd].str.replace(r"^([\d.]+)-$", r"-\1", regex=True), errors="coerce")
+    odd = ~np.isfinite(values)
     values[odd] = np.where(text[odd].str.lower().isin(_ABSENT), np.nan, np.inf)
     return values, (comma * _COMMA + point * _POINT + (text == "") * _EMPTY).astype(np.uint8)
 

@@ -55,6 +55,11 @@ def check_columns(sheet: Sheet, columns: list[str], speaker_per_file: bool) -> l
         if "speaker" in columns:
             raise UserError(f"{sheet.path}: has a speaker column, so leave out `columns: {{speaker: file}}`")
         absent.remove("speaker")
+    if "time" in absent and {"start", "end"} <= set(named):
+        raise UserError(
+            f"{sheet.path}: 'start' and 'end' look like rated segments, which `table` does not read. Cut the "
+            "audio into one file for each, and rename the columns to '_start' and '_end'."
+        )
     for name in named:
         words = re.split(r"[^a-z]+|id$", name)
         if words[0] in TARGETS and re.search(r"\d", name):

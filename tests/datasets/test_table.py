@@ -28,6 +28,7 @@ def one_file(tmp_path, header, *rows):
 
 VARIANTS = {
     "semicolons and decimal commas": lambda t: re.sub(r"(\d)\.(\d)", r"\1,\2", t.replace(",", ";")),
+    "a trailing minus": lambda t: re.sub(r"-([\d.]+)", r"\1-", t),
     "tabs": lambda t: t.replace(",", "\t"),
     "byte-order mark and CRLF": lambda t: "\ufeff" + t.replace("\n", "\r\n"),
     "letter case": lambda t: (
@@ -117,6 +118,7 @@ def test_without_partitions_the_speakers_are_split_the_same_way_each_time(clips)
         (["arousal,", "0,5"], "more fields"),
         (["arousal,remark", '1,"angry', "0,calm"], "line 2: a quote is not closed"),
         (["arousal_1,arousal_2", "1,1"], "one row per rating"),
+        (["start,end,arousal", "0,0.2,1"], "look like rated segments"),
         (["sec,arousal", "1,1"], "none called 'time'"),
         (["Speaker ID,arousal", "s,1"], "none called 'speaker'"),
         (["arousal,valance", "1,1"], "none called 'valence'"),
