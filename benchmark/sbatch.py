@@ -18,7 +18,6 @@ def sbatch_options(slurm: Slurm, threads: int) -> Options:
     """Long options by name. True stands for one without a value, and the user's False removes one."""
     own: dict[str, str | bool] = {
         "partition": slurm.partition or False,
-        "time": str(slurm.minutes),
         "mem": f"{slurm.memory_gb}G",
         "cpus-per-task": str(threads),
         "requeue": True,

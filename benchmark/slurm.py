@@ -136,8 +136,8 @@ class _Array:
             executor = submitit.SlurmExecutor(store.root / "slurm", max_num_timeout=_REQUEUES)
             executor.update_parameters(
                 job_name=_name(store),
-                # Otherwise submitit adds a limit of its own.
-                time=None,
+                # submitit needs the limit to tell a timeout from pre-emption.
+                time=slurm.minutes,
                 array_parallelism=len(allocation.devices),
                 # Slurm may send the signal a minute early.
                 signal_delay_s=min(90, 5 * slurm.minutes),

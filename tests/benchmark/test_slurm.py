@@ -112,7 +112,7 @@ def test_a_mistake_is_refused_before_any_work(tmp_path, capsys, monkeypatch, opt
         ({"mem_per_gpu": "8G", "gpus": 1}, "mem-per-gpu=8G gpus=1", "mem=4G gpus-per-node=1"),
         ({"gpus-per-node": "a100:1", "mem": 0}, "gpus-per-node=a100:1 mem=0", "mem=4G gpus-per-node=1"),
         ({"gres": "tmpspace:10G", "exclusive": True}, "gres=tmpspace:10G exclusive", ""),
-        ({"exclusive": False, "mem-per-cpu": False, "time": False}, "", "time=240"),
+        ({"exclusive": False, "mem-per-cpu": False, "time": "1:30:00"}, "time=1:30:00", "time=240"),
         ({"cpus-per-gpu": 4, "requeue": False}, "cpus-per-gpu=4 no-requeue", "cpus-per-task=1 requeue"),
         ({"cpus-per-task": 2, "comment": "$(x);y"}, "cpus-per-task=2 comment='$(x);y'", "cpus-per-task=1"),
     ],
