@@ -2,7 +2,7 @@
 
 Each recording gets a sketch: a string of bits for the fine structure of its average spectrum, which none of
 those changes move much. Sorting the sketches brings similar ones together (Charikar, 2002), so that no step
-looks at all pairs. A likely pair counts only if its waveforms then agree in phase, which two takes of one
+looks at all pairs. A likely pair counts only if its waveforms then agree, which two takes of one
 sentence do not. A recording with too little structure, such as a pure tone, matches only its exact copy.
 """
 
@@ -35,9 +35,9 @@ _ORDERS, _NEIGHBOURS, _CANDIDATES, _MOST_DIFFERENT = 64, 4, 3, 108
 _EXCERPT, _WINDOW, _HOP, _LEAST_FRAMES = 2**17, 512, 256, 16
 # As ratios of power: a loud frame to the loudest ones, and a tone's median bin to its peak.
 _LOUD, _TONAL = 1e-2, 1e-7
-# The phase agreement, from 0 to 1, that all but _EXEMPT of the loud frames must reach.
-# Different clips of CREMA-D stay below 0.09, and copies at 12 kbit/s above 0.4.
-_LEAST_AGREEMENT, _EXEMPT = 0.2, 0.2
+# All but _EXEMPT of the loud frames must reach both bounds. The correlation tells apart voices that share
+# only their pitch, and the phase agreement, in which every bin counts alike, sounds that share a loud tone.
+_LEAST_CORRELATION, _LEAST_PHASE_AGREEMENT, _EXEMPT = 0.8, 0.25, 0.2
 
 
 class HasSpeech(Protocol):
@@ -90,7 +90,7 @@ def _twins(groups: list[list[Speech]]) -> list[int]:
             if first[speeches[at]] != at:
                 return first[speeches[at]]
             for other in candidates[at]:
-                if other >= 0 and _agreement(speeches[at], speeches[other]) >= _LEAST_AGREEMENT:
+                if other >= 0 and _is_copy(speeches[at], speeches[other]):
                     return other
             return -1
 
@@ -139,8 +139,8 @@ def _candidates(sketches: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return np.where(best < absent, best % size, -1)
 
 
-def _agreement(one: Speech, other: Speech) -> float:
-    """How well two aligned recordings agree in phase wherever either is loud, from 0 to 1."""
+def _is_copy(one: Speech, other: Speech) -> bool:
+    """Whether two recordings, once aligned, agree wherever either is loud."""
     spectra = [_spectra(samples, _WINDOW, _HOP) for samples in _aligned(one, other)]
     band = _band(_WINDOW)
     loud = np.zeros(len(spectra[0]), bool)
@@ -148,12 +148,21 @@ def _agreement(one: Speech, other: Speech) -> float:
         power = np.abs(spectrum).astype(np.float64) ** 2
         broad = np.median(power[:, band], axis=1) > _TONAL * power.max(axis=1)
         if broad.sum() < _LEAST_FRAMES:
-            return 0.0
+            return False
         energy = np.where(broad, power[:, band].sum(axis=1), 0)
         # The reference is not the loudest frame, which may be a click.
         loud |= energy > _LOUD * np.sort(energy)[-_LEAST_FRAMES]
-    phases = _unit(spectra[0][loud, band]) * _unit(spectra[1][loud, band]).conj()
-    return float(np.quantile(np.abs(phases.mean(axis=1)), _EXEMPT))
+    first, second = (spectrum[loud, band] for spectrum in spectra)
+    return (
+        _similarity(first, second) >= _LEAST_CORRELATION
+        and _similarity(_unit(first), _unit(second)) >= _LEAST_PHASE_AGREEMENT
+    )
+
+
+def _similarity(first: np.ndarray, second: np.ndarray) -> float:
+    """The absolute cosine similarity that all but _EXEMPT of the rows of two [frames, bins] reach."""
+    norms = np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1)
+    return float(np.quantile(np.abs(np.vecdot(first, second)) / np.maximum(norms, 1e-30), _EXEMPT))
 
 
 def _aligned(one: Speech, other: Speech) -> tuple[np.ndarray, np.ndarray]:

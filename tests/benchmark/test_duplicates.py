@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import soundfile
 import lubench
 from helpers import command, study, tone, write_table
 from lubench import Adapter, Categories, Corpus, Ratings, Recording, Scheme, Speech, UserError
+from lubench.datasets.synthetic_emotions import SyntheticEmotions
 from sounds import encode, utterance
 
 CHANGES = {
@@ -18,7 +20,7 @@ CHANGES = {
     "aac": lambda path, x: encode(path, x, "mp4", "aac", 22_050),
     "opus": lambda path, x: encode(path, x, "ogg", "libopus", 48_000, b="24000"),
     "telephone": lambda path, x: encode(path, x, "wav", "pcm_mulaw", 8_000),
-    "all": lambda path, x: encode(path, np.pad(0.5 * x, (777, 0)), "mp3", "libmp3lame", 8_000),
+    "all": lambda path, x: encode(path, np.pad(0.5 * x, (777, 0)), "mp3", "libmp3lame", 8_000, b="16000"),
 }
 
 
@@ -106,6 +108,17 @@ def test_sounds_that_are_only_alike_are_accepted():
         *(utterance(seed, 1) for seed in range(60)),
     ]
     assert len(corpus(sounds).recordings) == 72
+
+
+def test_generated_voices_of_one_pitch_are_different_recordings():
+    """These two speakers have nearly the same pulses, and other vowels."""
+    recordings = [
+        replace(each, partition=partition)
+        for seed, speaker, partition in ((0, "s00", "train"), (9, "s02", "test"))
+        for each in SyntheticEmotions(seed=seed).load(None).recordings
+        if each.speaker == speaker
+    ]
+    assert len(Corpus(recordings, per_clip=True).recordings) == 160
 
 
 def test_a_repeated_check_reads_no_audio(monkeypatch):
