@@ -16,7 +16,8 @@ _CONTAINERS = (
     "wav,w64,aiff,au,caf,nistsphere,ircam,voc,flac,wv,ape,mp3,aac,ac3,amr,ogg,mov,matroska,asf,avi,flv,"
     "mpeg,mpegts"
 )
-_OPTIONS = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "none"}
+# Without a limit on probing, FFmpeg searches 16-bit WAV for compressed audio, which takes most of the time.
+_OPTIONS = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "none", "max_probe_packets": "1"}
 _BLOCK_SAMPLES = 2**18
 _LARGE_FILE = 2**40
 # A program that writes to a pipe cannot go back to the header, and leaves one of these largest sizes there.
