@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from lubench.data import Ratings as Ratings
     from lubench.data import Recording as Recording
     from lubench.data import Scheme as Scheme
+    from lubench.distributions import Distribution as Distribution
     from lubench.distributions import Gaussian as Gaussian
     from lubench.distributions import GaussianMixture as GaussianMixture
     from lubench.distributions import StudentT as StudentT
@@ -47,6 +48,7 @@ _HOMES = {
     "Classifier": "categorical.classifier",
     "Corpus": "data",
     "Declined": "errors",
+    "Distribution": "distributions",
     "Egemaps": "smile",
     "Feature": "features",
     "Gaussian": "distributions",

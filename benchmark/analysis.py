@@ -12,7 +12,7 @@ from lubench.files import check_outputs, write_atomically
 from lubench.importing import import_predictions
 from lubench.merging import plan_merge
 from lubench.ownership import check_folder, claimed
-from lubench.progress import Display
+from lubench.progress import Display, print_result
 from lubench.record import Record
 from lubench.reporting.build import write_report
 from lubench.reporting.latex import as_latex
@@ -86,7 +86,7 @@ def compare(
     for file in files:
         write_atomically(file, _WRITERS[file.suffix.lower()](comparison))
     if not quiet:
-        print(for_terminal(comparison.document), flush=True)
+        print_result(for_terminal(comparison.document))
     return comparison.tests
 
 
@@ -116,6 +116,6 @@ def _existing(folder: Place) -> Store:
 def _report(store: Store, quiet: bool, over: str | None = None, correction: str = "holm") -> pd.DataFrame:
     made = write_report(store, over, correction)
     if not quiet:
-        print(for_terminal(made.document), flush=True)
+        print_result(for_terminal(made.document))
     Display(quiet).say(f"Results are in {store.root}; open {store.root / 'report.html'}")
     return made.scores

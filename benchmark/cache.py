@@ -3,7 +3,7 @@
 import logging
 import math
 import uuid
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from lubench.errors import UserError
-from lubench.files import cache_folder, digest, replacing
+from lubench.files import cache_folder, creating, digest, replacing
 
 
 class DamagedCache(UserError):
@@ -61,6 +61,22 @@ class CachedArray:
     def write(self, values: Any) -> None:
         """Store the whole array."""
         write_blocks([self], [[values]])
+
+    def write_once(self, compute: Callable[[], Any]) -> None:
+        """Store the array unless it is there. Other processes that want it wait for this one."""
+        from filelock import FileLock
+
+        if self.is_ready():
+            return
+        lock = FileLock(self.path.with_suffix(".lock"))
+        with creating(self.path):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        try:
+            if not self.is_ready():
+                self.write(compute())
+        finally:
+            lock.release()
 
 
 def write_blocks(arrays: Collection[CachedArray], blocks: Iterable[Iterable[Any]]) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -24,6 +25,8 @@ class Journal:
     folder: str
     device: str = "cpu"
     threads: int = 1
+    #: Called ahead of each checkpoint.
+    before_saving: Callable[[], None] = lambda: None
     curves: list[dict[str, float]] = field(default_factory=list)
     started: float = field(default_factory=time.perf_counter)
     loops: int = 0
@@ -75,6 +78,7 @@ class _Stored(Checkpoint):
 
     def save(self, state: dict[str, np.ndarray]) -> None:
         journal, start = self.journal, time.perf_counter()
+        journal.before_saving()
         about = {"randomness": randomness.state(journal.device), "curves": journal.curves}
         journal.store.write_arrays(
             self.name, state, **about, seconds=journal.seconds, threads=journal.threads

@@ -18,6 +18,8 @@ from lubench.categorical.folds import Folds, cross_validate
 from lubench.checkpoints import Journal
 from lubench.choice import Choice
 from lubench.data import Corpus, Ratings, Recording
+from lubench.diagnostics import check_formulas, training_mode
+from lubench.distributions import is_built_in
 from lubench.errors import Declined, NotFinite, UserError, explain, place_of
 from lubench.family import Family
 from lubench.hardware import computing_with
@@ -30,6 +32,9 @@ from lubench.store import Store
 
 #: Settings that make a fit brief, for a method that has them.
 _BRIEF = {"epochs": 1, "members": 2, "gammas": (1.0, 100.0), "epsilons": (1e-3,)}
+#: Settings with which a network learns the generated data.
+_LEARNING = {"epochs": 30, "learning_rate": 1e-3, "passes": 2}
+_MOST_GAP = 0.15
 _TARGETS, _RATERS, _SPEAKERS, _FRAMES = ("arousal", "valence"), 5, 5, 12
 
 
@@ -53,10 +58,7 @@ def check(
             f"{method} stands for several methods: {', '.join(m.name for m in choice.cls.members)}"
         )
     choice.update(settings or {}, "--set")
-    for name, value in _BRIEF.items():
-        # A plugin's setting of that name may be of another kind.
-        with suppress(UserError):
-            choice.offer(name, value, "")
+    choice = _briefly(choice, _BRIEF)
     choice.validate(choice.cls.name)
     rows = []
     with tempfile.TemporaryDirectory() as folder, computing_with(1):
@@ -73,6 +75,21 @@ def check(
     if not (table["result"] != "skipped").any():
         table.loc[0, ["result", "reason"]] = "failed", f"nothing could be checked: {table['reason'][0]}"
     return table
+
+
+def _briefly(choice: Choice, settings: Mapping[str, Any]) -> Choice:
+    """The method with those of `settings` that it has, unless the user gave them."""
+    choice = replace(choice, given=dict(choice.given))
+    for name, value in settings.items():
+        # A plugin's setting of that name may be of another kind.
+        with suppress(UserError):
+            choice.offer(name, value, "")
+    return choice
+
+
+def _concordance(method: Any, partition: Partition) -> float:
+    scores = score(partition.labels, training.predict(method, partition), _TARGETS)
+    return float(np.mean([scores[target, "ccc_mean"] for target in _TARGETS]))
 
 
 def _outcome(run: Callable[[], object], files: list[Path]) -> tuple[str, str]:
@@ -118,6 +135,8 @@ class _Dimensional:
             "absent raters": self.absent_raters,
             "very short audio": self.short,
             "save and load": self.save_and_load,
+            "predictive distribution": self.distribution,
+            "predicts as it trains": self.predicts_as_it_trains,
         }
 
     def shapes(self) -> None:
@@ -178,19 +197,48 @@ class _Dimensional:
             1e-6,
         )
 
+    def distribution(self) -> None:
+        """The formulas of a plugin's family must agree with each other."""
+        given = self._reference()[:4].distribution
+        if given and not is_built_in(given):
+            check_formulas(given)
+
+    def predicts_as_it_trains(self) -> None:
+        """Once it has learnt something, its layers must not score worse for leaving their training mode."""
+        self._reference()
+        with training_mode(self._fit(self.train)) as method:
+            found = training.predict(method, self.test).mean
+        if np.array_equal(found, self._reference().mean):
+            return
+        # Some heads learn nothing in so few steps, and would hide a gap in the layers before them.
+        for cls in dict.fromkeys([self.choice.cls, self.choice.cls.with_plain_head()]):
+            given = {name: value for name, value in self.choice.given.items() if name in cls.setting_types()}
+            method = self._fit(self.train, _briefly(Choice(cls, given, pinned=self.choice.pinned), _LEARNING))
+            predicting = _concordance(method, self.train)
+            with training_mode(method):
+                trained = _concordance(method, self.train)
+            if trained - predicting > _MOST_GAP:
+                raise UserError(
+                    f"on its own training data, its ccc_mean is {trained:.2f} in torch's training mode and "
+                    f"{predicting:.2f} as it predicts. Dropout ahead of a max-pool does that: leave it on"
+                )
+            if predicting > 0.5:
+                return
+        raise _Skipped("it learns too little of the generated data to tell")
+
     def _reference(self) -> Prediction:
         if not isinstance(self._found, Prediction):
             raise _Skipped("it gave no prediction")
         return self._found
 
-    def _new(self) -> Any:
-        (method := self.choice.build()).use(self.setup)
+    def _new(self, choice: Choice | None = None) -> Any:
+        method = (choice or self.choice).build()
+        method.use(self.setup)
         return method
 
-    def _fit(self, train: Any) -> Any:
-        training.fit(
-            method := self._new(), train, None, journal := Journal(self.store, "run"), lambda *_: None
-        )
+    def _fit(self, train: Any, choice: Choice | None = None) -> Any:
+        method, journal = self._new(choice), Journal(self.store, "run")
+        training.fit(method, train, None, journal, lambda *_: None)
         journal.discard()
         return method
 

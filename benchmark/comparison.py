@@ -70,7 +70,11 @@ def compare_file(
         for inner, panel in _groups(table, [name for name in groups if name == "target"]):
             columns = {
                 str(metric): Column(
-                    own[["method", unit, "value"]].itertuples(False), ways[metric], rules, anchors
+                    own[["method", unit, "value"]].itertuples(False),
+                    ways[metric],
+                    rules,
+                    anchors,
+                    metric=str(metric),
                 )
                 for metric, own in panel.groupby("metric", sort=False, observed=True)
             }

@@ -68,7 +68,7 @@ class Config:
     grid: dict[str, _Values] = field(default_factory=dict)
     seeds: Annotated[int, Bounds(ge=1, le=1000)] = 3
     first_seed: Annotated[int, Bounds(ge=0, le=10**9)] = 0
-    report: list[Literal["dev", "test"]] = field(default_factory=list)
+    report: list[Literal["dev", "test", "auto"]] = field(default_factory=list)
     median_filter: Annotated[float, Bounds(ge=0, le=60)] = 2.0
     label_delay: Annotated[float, Bounds(ge=0, le=60)] | Literal["auto"] = 0.0
     raters: Annotated[

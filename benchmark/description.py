@@ -17,6 +17,7 @@ from lubench.prepared import loudness
 from lubench.progress import plural
 from lubench.protocol import Protocol, Reported
 from lubench.record import THINNED_TRUTH, TOO_FEW_RATERS, About, Record, Section
+from lubench.spelling import folded
 
 _FEW_VALUES, _SAMPLED_ROWS = 21, 20_000
 
@@ -46,15 +47,11 @@ def describe(
     )
 
 
-def section(
-    condition: Condition, source: Protocol, test: Protocol, reported: Reported, precisions: dict[str, str]
-) -> Section:
+def section(condition: Condition, source: Protocol, test: Protocol, reported: Reported) -> Section:
     """The description of `reported`, a partition of `test` that is scored with models of `source`."""
     part = reported.data
     notes = [*_data_notes(source, test, part), *_protocol_notes(source, test, reported)]
     notes += settings_notes(condition, [source.corpus.name, test.corpus.name])
-    if reduced := [label for label, precision in precisions.items() if precision != "float32"]:
-        notes.append(f"Trained with their largest matrix products in bfloat16: {', '.join(reduced)}.")
     best: dict[str, dict[str, float]] = {}
     if test.corpus.adapter.mean == "plain":
         for (target, metric), value in best_scores(part).items():
@@ -102,9 +99,12 @@ def _data_notes(source: Protocol, test: Protocol, part: Partition) -> Iterator[s
     )
     yield f"Trained on {_extent(source.corpus.train, source.per_clip)}."
     yield f"Scored on {_extent(part, test.per_clip)}."
+    floor = test.corpus.floor
+    if np.ndim(floor):
+        floor = ", ".join(f"{each:g} for {target}" for each, target in zip(floor, part.targets, strict=True))
     yield (
         f"The truth is the raters' {test.corpus.adapter.mean} mean and their spread, which is floored at "
-        f"{test.corpus.floor:g} in the KL divergences."
+        f"{floor if isinstance(floor, str) else format(floor, 'g')} in the KL divergences."
     )
     if source is test:
         yield "lubench's networks predict no spread below the floor of the KLs."
@@ -162,6 +162,14 @@ def _protocol_notes(source: Protocol, test: Protocol, reported: Reported) -> Ite
     if source is test:
         return
     yield "In a cross-corpus test, nothing is fitted on the corpus that is scored."
+    trained = {folded(each.speaker) for each in source.corpus.train.recordings}
+    shared = sorted({each.speaker for each in reported.data.recordings if folded(each.speaker) in trained})
+    if shared:
+        yield (
+            f"Training speakers of {source.corpus.name} have the ids of {plural(len(shared), 'speaker')} in "
+            f"{test.corpus.name}'s {reported.partition} partition, such as {shared[0]}. If they are the same "
+            "people, that flatters these scores."
+        )
     for each in (source.corpus, test.corpus):
         if each.corpus.scale is None:
             yield f"{each.name} states no scale, and is taken to run from -1 to 1."

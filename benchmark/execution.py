@@ -1,17 +1,22 @@
 """Carrying out one run: train it or restore it, and store the predictions that are missing."""
 
+import json
 import traceback
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
 import pandas as pd
+from safetensors import safe_open
 
 from lubench import training
 from lubench.audio import FRAME_RATE
 from lubench.cache import DamagedCache
 from lubench.categorical.folds import cross_validate
 from lubench.checkpoints import Journal
+from lubench.distributions import is_built_in
+from lubench.drift import feature_summary
 from lubench.errors import Declined, DiskFull, explain
 from lubench.fingerprint import source_hash
 from lubench.hardware import computing_with, versions
@@ -34,13 +39,14 @@ class Outcome:
 
 
 def is_finished(run: Run, store: Store) -> bool:
-    """Whether the run's record and all its predictions are stored."""
-    return all(map(store.has, [run.record, *map(run.predictions, run.corpus.reported)]))
+    """Whether the run's record and all its predictions are stored, and still hold."""
+    predicted = (_has_prediction(run, store, reported) for reported in run.corpus.reported)
+    return store.has(run.record) and all(predicted) and run.is_current(store)
 
 
 def is_trained(run: Run, store: Store) -> bool:
     """Whether the run can predict without a new fit."""
-    return store.has(run.record) and store.has(run.weights)
+    return store.has(run.record) and store.has(run.weights) and run.is_current(store)
 
 
 def execute(run: Run, store: Store, threads: int, progress: Progress) -> Outcome:
@@ -48,7 +54,8 @@ def execute(run: Run, store: Store, threads: int, progress: Progress) -> Outcome
     try:
         store.sweep(run.folder, f"{run.folder}/predictions")
         store.remove(run.failure)
-        with computing_with(threads, run.setup.device):
+        _discard_if_stale(run, store)
+        with computing_with(threads, run.setup.device), run.identity.inputs.watched():
             (_cross_validate if run.corpus.folded else _train_and_predict)(run, store, threads, progress)
         Journal(store, run.folder).discard()
     except Declined as error:
@@ -73,17 +80,46 @@ def check_raters(method: Method, train: Partition) -> None:
             raise Declined(f"it needs {method.min_raters} raters, and {target} has at most {most:.0f}")
 
 
+def _discard_if_stale(run: Run, store: Store) -> None:
+    """Remove what was made from files that have changed. Their list goes last, in case this is cut short."""
+    if not run.is_current(store):
+        for name in (run.record, *store.find(f"{run.folder}/**/*.safetensors"), run.inputs):
+            store.remove(name)
+    elif store.has(run.inputs):
+        run.identity.inputs.include(store.read_json(run.inputs)["files"])
+
+
+def _store_inputs(run: Run, store: Store) -> None:
+    """This goes ahead of every file that is made from them."""
+    if files := run.identity.inputs.files():
+        store.write_json(run.inputs, {"files": files})
+
+
+def _journal(run: Run, store: Store, threads: int) -> Journal:
+    return Journal(store, run.folder, run.setup.device, threads, partial(_store_inputs, run, store))
+
+
+def _has_prediction(run: Run, store: Store, reported: Reported) -> bool:
+    """A plugin's distribution is stored by its values at the ratings, so it needs those to be unchanged."""
+    name = run.predictions(reported)
+    if not store.has(name):
+        return False
+    with safe_open(store.root / name, "numpy") as file:
+        labels = json.loads(file.metadata()["lubench"]).get("labels")
+    return labels is None or labels == reported.data.key
+
+
 def _train_and_predict(run: Run, store: Store, threads: int, progress: Progress) -> None:
     method = _restore(run, store) or _train(run, store, threads, progress)
     for reported in run.corpus.reported:
-        if not store.has(run.predictions(reported)):
+        if not _has_prediction(run, store, reported):
             _store_prediction(run, store, reported, reported.readout.predict(method, reported.data))
 
 
 def _cross_validate(run: Run, store: Store, threads: int, progress: Progress) -> None:
     """No weights are kept: each fold has a model of its own, for one use."""
     assert run.corpus.folded
-    journal = Journal(store, run.folder, run.setup.device, threads)
+    journal = _journal(run, store, threads)
     decisions = cross_validate(run.method, run.corpus.folded, journal.checkpoint(), journal.curves, progress)
     if journal.curves:
         store.write_csv(f"{run.folder}/selection.csv", pd.DataFrame(journal.curves))
@@ -93,7 +129,13 @@ def _cross_validate(run: Run, store: Store, threads: int, progress: Progress) ->
 
 
 def _store_prediction(run: Run, store: Store, reported: Reported, prediction: Prediction) -> None:
-    about = {"rows": reported.data.rows, "targets": reported.readout.targets or reported.data.targets}
+    targets = reported.readout.targets or reported.data.targets
+    about: dict[str, object] = {"rows": reported.data.rows, "targets": targets}
+    if prediction.distribution and not is_built_in(prediction.distribution):
+        columns = [reported.data.targets.index(target) for target in targets]
+        prediction = prediction.evaluated(reported.data.labels.ratings[:, columns])
+        about["labels"] = reported.data.key
+    _store_inputs(run, store)
     store.write_arrays(run.predictions(reported), prediction.arrays(), **about)
 
 
@@ -108,7 +150,7 @@ def _restore(run: Run, store: Store) -> Method | None:
 def _train(run: Run, store: Store, threads: int, progress: Progress) -> Method:
     method: Method = run.method()
     check_raters(method, run.corpus.train)
-    journal = Journal(store, run.folder, run.setup.device, threads)
+    journal = _journal(run, store, threads)
     training.fit(method, run.corpus.train, run.corpus.monitor, journal, progress)
     seconds = journal.seconds
 
@@ -132,7 +174,7 @@ def _store_record(run: Run, store: Store, threads: int, seconds: float, weights:
         "key": run.key,
         "method": run.choice.cls.name,
         "settings": unfitted.settings(),
-        "setup": asdict(run.setup),
+        "setup": run.setup.as_json(),
         "corpus": run.corpus.about,
         "precision": run.setup.precision,
         "threads": threads,
@@ -141,7 +183,9 @@ def _store_record(run: Run, store: Store, threads: int, seconds: float, weights:
         "versions": versions(),
         "source": source_hash(run.choice.cls),
         "encoder": feature.encoder.key if isinstance(feature := unfitted.feature, Pretrained) else None,
+        "feature": feature_summary(feature) if feature and weights else None,
     }
+    _store_inputs(run, store)
     store.write_json(run.record, record)
 
 

@@ -1,14 +1,22 @@
 """A config and the command line's overrides, resolved into methods and corpora with checked settings."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from lubench.adapter import Adapter
 from lubench.choice import Choice, owners
-from lubench.config import CONFIG_TYPES, SLURM_TYPES, Config, checked, find_config, read_config
+from lubench.config import (
+    CONFIG_TYPES,
+    SLURM_TYPES,
+    Config,
+    checked,
+    find_config,
+    read_config,
+    shipped_configs,
+)
 from lubench.errors import UserError, unknown
 from lubench.grid import MOST_RUNS, PROTOCOL, Grid, expand
 from lubench.method import CATEGORICAL, DIMENSIONAL, Learner
@@ -22,6 +30,10 @@ _OWN_KEYS = {
     DIMENSIONAL: ("report", "median_filter", "label_delay", "raters", "thin_reported"),
     CATEGORICAL: ("modality", "folds", "marker_pairs"),
 }
+_ON_DEV = (
+    "A grid over a method's settings is reported on dev, so that no choice is made on test. Run the chosen "
+    "settings alone for their test scores, or give `report`."
+)
 
 
 @dataclass
@@ -34,6 +46,8 @@ class Experiment:
     corpora: dict[str, Choice]
     problems: list[str]
     plugins: list[Path]
+    #: For every table.
+    notes: list[str] = field(default_factory=list)
 
     @property
     def methods(self) -> dict[str, Choice]:
@@ -89,6 +103,9 @@ def resolve(
     if not chosen:
         raise UserError(f"{file}: no methods. List them under `methods`, or give --methods.")
 
+    if listed.keys() - chosen.keys():
+        # It may name methods that do not run.
+        config.description = "At a reduced size or budget." if "reduced" in config.description else ""
     everyone = list((listed | chosen).values())
     corpora = _corpora(registry, file, config, data)
     for key in config.settings.keys() - set(PROTOCOL):
@@ -117,6 +134,13 @@ def resolve(
         for label, choice in choices.items():
             choice.validate(f"{label} ({choice.cls.__name__})")
     _check_task(experiment, str(file))
+    varied = {axis.name for axis in expanded.axes if axis.kind == "method" and len(axis.values) > 1}
+    if file in shipped_configs().values() and varied & {key.rpartition(".")[2] for key in grid}:
+        # A shipped config's `report` is for its own grid, and says nothing of the user's.
+        config.report = config.report if "report" in overrides else []
+    if varied and not config.report and experiment.task == DIMENSIONAL:
+        config.report = ["dev"]
+        experiment.notes.append(_ON_DEV)
     return experiment
 
 

@@ -1,5 +1,8 @@
 """Frame-level features, cached on disk by the audio's content."""
 
+import json
+import shutil
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
@@ -7,11 +10,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from lubench.audio import FRAME_SAMPLES, Speech
+from lubench.audio import FRAME_SAMPLES, SAMPLE_RATE, Speech
 from lubench.cache import CachedArray, write_blocks
-from lubench.files import digest, slug
-from lubench.fingerprint import fingerprint
+from lubench.files import cache_folder, digest, slug
+from lubench.fingerprint import fingerprint, is_harness
+from lubench.inputs import Files, Inputs
 from lubench.settings import Configurable
+from lubench.variables import variables_hash
+
+_LOCK = threading.RLock()
+_INPUTS = "inputs.jsonl"
 
 
 class Feature(Configurable, ABC):
@@ -20,6 +28,8 @@ class Feature(Configurable, ABC):
     width: ClassVar[int]
     #: Whether it has one row for a whole recording, in place of one for each frame.
     per_clip = False
+    #: The files that the cached frames were computed from, once they are checked.
+    _listed: Files | None = None
 
     @abstractmethod
     def compute(self, speech: Speech) -> np.ndarray:
@@ -43,10 +53,24 @@ class Feature(Configurable, ABC):
         return ""
 
     @cached_property
+    def definition(self) -> str:
+        """A hash of the settings, the source, the variables that it names and `version`."""
+        cls = type(self)
+        source = fingerprint(*(base for base in cls.__mro__ if issubclass(base, Feature)), harness=False)
+        return digest(cls.__name__, self.settings(), self.version(), source, variables_hash(cls))
+
+    @cached_property
     def key(self) -> str:
-        """A hash of the settings, the source and `version`."""
-        source = fingerprint(*(cls for cls in type(self).__mro__ if issubclass(cls, Feature)), harness=False)
-        return digest(type(self).__name__, self.settings(), self.version(), source)
+        """A hash of the `definition`. A user's feature adds its values for one sound, whatever moves them."""
+        if is_harness(type(self).__module__):
+            return self.definition
+        definition = self.definition
+        try:
+            with self._inputs.watched():
+                return digest(definition, *self._checked(probe_speech()))
+        except Exception:
+            # It may serve only its corpus's recordings. Any other fault shows when those are computed.
+            return definition
 
     def __call__(self, speech: Speech, start: int = 0, stop: int | None = None) -> np.ndarray:
         """The frames from `start` to `stop`, as float32 [frames, width]."""
@@ -55,12 +79,44 @@ class Feature(Configurable, ABC):
 
     def is_ready(self, speech: Speech) -> bool:
         """Whether the cache holds all of this recording's frames."""
+        self._discard_if_stale()
         return self._array(speech).is_ready()
 
     def prepare(self, speech: Speech) -> None:
         """Compute and cache the recording's frames, unless they are there."""
         if not self.is_ready(speech):
-            write_blocks([self._array(speech)], zip(self._checked(speech)))
+            write_blocks([self._array(speech)], zip(self._watched(speech)))
+
+    @cached_property
+    def _inputs(self) -> Inputs:
+        return Inputs(type(self), self.settings(), "feature")
+
+    def _discard_if_stale(self) -> None:
+        """Once for each instance, remove the cached frames if a file that they come from has changed."""
+        with _LOCK:
+            if self._listed is not None or not self._inputs.sources:
+                return
+            folder, lines = cache_folder() / self._folder, []
+            try:
+                lines = list(map(json.loads, (folder / _INPUTS).read_text().splitlines()))
+                current = all(map(self._inputs.are_current, lines))
+            except (FileNotFoundError, ValueError) as error:
+                current = isinstance(error, FileNotFoundError)
+            if not current:
+                shutil.rmtree(folder, ignore_errors=True)
+            self._listed = {path: key for line in lines if current for path, key in line.items()}
+            self._inputs.include(self._listed)
+
+    def _watched(self, speech: Speech) -> Iterator[np.ndarray]:
+        """The frames. The files that they come from are listed before the frames are stored."""
+        with self._inputs.watched():
+            yield from self._checked(speech)
+        with _LOCK:
+            self._listed = self._listed or {}
+            if new := dict(self._inputs.files().items() - self._listed.items()):
+                with (cache_folder() / self._folder / _INPUTS).open("a") as listing:
+                    listing.write(json.dumps(new) + "\n")
+                self._listed.update(new)
 
     def _checked(self, speech: Speech) -> Iterator[np.ndarray]:
         shape, done = (self.rows(speech), self.width), 0
@@ -74,13 +130,25 @@ class Feature(Configurable, ABC):
         if done != shape[0]:
             raise ValueError(f"{wrong} {(done, self.width)}")
 
+    @property
+    def _folder(self) -> str:
+        return f"features/{slug(type(self).__name__)}-{self.key}" + ("-clips" if self.per_clip else "")
+
     def _array(self, speech: Speech) -> CachedArray:
-        name = f"features/{slug(type(self).__name__)}-{self.key}{'-clips' * self.per_clip}/{speech.key}.f32"
-        return CachedArray(name, np.float32, (self.rows(speech), self.width))
+        return CachedArray(f"{self._folder}/{speech.key}.f32", np.float32, (self.rows(speech), self.width))
 
     def _store(self, settings: dict[str, object]) -> None:
         super()._store(settings)
-        vars(self).pop("key", None)
+        for name in ("definition", "key", "_inputs", "_listed"):
+            vars(self).pop(name, None)
+
+
+def probe_speech() -> Speech:
+    """Two seconds of a gliding, pulsing buzz in noise: the same on every machine, for trying a feature."""
+    time = np.arange(2 * SAMPLE_RATE) / SAMPLE_RATE
+    buzz = ((120 * time + 20 * time**2) % 1 - 0.5) * (0.05 + 3 * time % 1)
+    noise = np.random.RandomState(0).uniform(-0.005, 0.005, len(time))
+    return Speech.from_samples(0.3 * buzz + noise)
 
 
 class Samples(Feature):

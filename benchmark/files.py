@@ -71,7 +71,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that becomes `path` if the block ends well. Even after a power cut, `path` is old or whole."""
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        with _creating(path):
+        with creating(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             file = temporary.open("wb")
         with file:
@@ -89,7 +89,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def _creating(path: Path) -> Iterator[None]:
+def creating(path: Path) -> Iterator[None]:
     """If `path` is in the cache and the block cannot create it, name the cache as the cause."""
     try:
         yield
@@ -135,7 +135,7 @@ def caching_in(folder: Path) -> Iterator[None]:
 @contextmanager
 def temporary_cache() -> Iterator[None]:
     """Use an empty cache, inside the usual one, and delete it afterwards."""
-    with _creating(cache_folder()):
+    with creating(cache_folder()):
         cache_folder().mkdir(parents=True, exist_ok=True)
         scratch = tempfile.TemporaryDirectory(prefix="temporary-", dir=cache_folder())
     with scratch as folder, caching_in(Path(folder)):

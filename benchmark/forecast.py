@@ -21,7 +21,7 @@ from lubench.method import Example, TrainingSet
 from lubench.parallel import cores
 from lubench.partitions import Partition
 from lubench.plan import Plan, Run, missing_features
-from lubench.progress import Display, clock, plural
+from lubench.progress import Display, clock, plural, print_result
 from lubench.sharing import lenders
 from lubench.store import Store
 from lubench.watch import makespan
@@ -65,7 +65,7 @@ def forecast(plan: Plan, store: Store, display: Display) -> pd.DataFrame:
         rows.append((str(run.corpus), run.label, run.setup.seed, status, seconds, run.folder))
     table = pd.DataFrame(rows, columns=["train_corpus", "method", "seed", "status", "seconds", "run"])
     if not display.console.quiet:
-        print(_text(table, features, plan), flush=True)
+        print_result(_text(table, features, plan))
     return table
 
 

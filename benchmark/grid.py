@@ -5,13 +5,15 @@ corpus or of the protocol gives *conditions*, each with tables of its own.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
 from lubench.choice import Choice, owners
 from lubench.config import CONFIG_TYPES, Config, checked
+from lubench.equality import behaviour
 from lubench.errors import UserError, unknown
 from lubench.family import Family
 from lubench.files import digest
@@ -60,6 +62,8 @@ class Grid:
     variants: dict[str, Variant]
     conditions: list[Condition]
     tests: list[str]
+    #: Those that vary something.
+    axes: list[Axis]
 
 
 def expand(
@@ -105,7 +109,46 @@ def expand(
     ]
     conditions = [_condition(config, corpora, cell) for cell in _cells(outer)]
     used = set(conditions[0].axes).union(*(variant.axes for variant in variants.values()))
-    return Grid([axis.column for axis in axes if axis.column in used], variants, conditions, tests)
+    axes = [axis for axis in axes if axis.column in used]
+    return Grid([axis.column for axis in axes], variants, conditions, tests, axes)
+
+
+def distinct(grid: Grid, kinds: Collection[bool]) -> tuple[Grid, list[str]]:
+    """The grid with equal methods once, and notes that say so. An axis without effect is refused.
+
+    `kinds` says for each corpus whether it rates clips.
+    """
+    keys = {
+        label: tuple(behaviour(variant.choice, per_clip) for per_clip in kinds)
+        for label, variant in grid.variants.items()
+    }
+    for axis in grid.axes:
+        if axis.kind == "method":
+            rows = grid.variants.items()
+            refuse_if_idle(axis, [(each.base, each.axes, keys[label]) for label, each in rows])
+    first: dict[object, str] = {}
+    equals = [(first.setdefault(key, label), label) for label, key in keys.items()]
+    notes = [
+        f"With these settings {label} is the same method as {kept}, so it is shown and tested once."
+        for kept, label in equals
+        if kept != label
+    ]
+    return replace(grid, variants={label: grid.variants[label] for label in first.values()}), notes
+
+
+def refuse_if_idle(axis: Axis, cells: Iterable[tuple[object, Axes, object]]) -> None:
+    """Refuse an axis along which nothing changes. A cell is its series, its values and what comes of them."""
+    results: dict[object, list[object]] = defaultdict(list)
+    for series, values, result in cells:
+        others = frozenset(item for item in values.items() if item[0] != axis.column)
+        results[series, others].append(result)
+    varied = [each for each in results.values() if len(each) > 1]
+    if varied and all(len(set(each)) == 1 for each in varied):
+        key = axis.place.rpartition(" ")[2]
+        raise UserError(
+            f"{axis.place}: has no effect with these methods, settings and data. "
+            f"Leave it out, or fix it with --set {key}={_cell(axis.values[0])}."
+        )
 
 
 def _axis(

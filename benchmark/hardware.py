@@ -65,7 +65,7 @@ def versions() -> dict[str, str]:
     """The versions of everything that can move a score."""
     found = {"python": platform.python_version(), "platform": f"{platform.system()} {platform.machine()}"}
     numerics = "torch", "numpy", "scipy", "scikit-learn", "numba", "transformers"
-    for package in ("lubench", *numerics, "opensmile", "soundfile", "soxr"):
+    for package in ("lubench", *numerics, "opensmile", "av", "soxr"):
         with suppress(PackageNotFoundError):
             found[package] = version(package)
     return found

@@ -1,39 +1,50 @@
 """What decides how a method trains: as a key for its runs, and as a check in another process."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from lubench import randomness, training
 from lubench.choice import Choice
 from lubench.files import digest
-from lubench.fingerprint import code_hash, files_reached, fingerprint, live_values, source_hash
+from lubench.fingerprint import code_hash, fingerprint, loaded_hash, source_files, source_hash
+from lubench.inputs import Inputs
 from lubench.method import Learner
+from lubench.variables import variables_hash
 from lubench.wrapper import Wrapper
 
 
 @dataclass(frozen=True)
 class Identity:
-    """A method as it was planned. `key` hashes its settings and code, and `feature` is its feature's key."""
+    """A method as it was planned. `key` hashes its settings and code, and is the same on every machine.
+
+    `feature` is its feature's key, which may depend on how the machine rounds.
+    """
 
     key: str
     feature: str | None
+    inputs: Inputs
     #: Hashes that are equal in any process with the same settings, variables and code.
     settings: str
     variables: str
     source: str | None
     #: For a class that travels in a pickle, in place of `source`: the files that it needs, and their hashes.
-    files: dict[str, str]
+    files: dict[Path, str]
 
     @classmethod
     def of(cls, choice: Choice) -> "Identity":
         method: Learner = choice.build()
-        feature = method.feature.key if method.feature else None
-        values = digest(method.settings()), live_values(_own(choice))
+        own, feature = _own(choice), method.feature
+        values = digest(method.settings()), variables_hash(own)
         # The data enter a run's key by content, so the code that prepares them need not.
         source = fingerprint(choice.cls), fingerprint(training, randomness, harness=False)
-        key = digest(choice.cls.__qualname__, choice.cls.name, values, feature, source)
-        if _own(choice).__module__ == "__main__" or "<locals>" in _own(choice).__qualname__:
-            return cls(key, feature, *values, None, files_reached(choice.cls))
-        return cls(key, feature, *values, _source(choice), {})
+        key = digest(choice.cls.__qualname__, choice.cls.name, values, feature and feature.definition, source)
+        planned = key, feature.key if feature else None, Inputs(choice.cls, method.settings(), "method")
+        if own.__module__ == "__main__" or "<locals>" in own.__qualname__:
+            files = (source_files(choice.cls) or {}).items()
+            return cls(
+                *planned, *values, None, {f: loaded_hash(f) for name, f in files if name != "__main__"}
+            )
+        return cls(*planned, *values, _source(choice), {})
 
     def holds(self, choice: Choice) -> bool:
         """Whether this process would train what was planned."""
@@ -41,7 +52,7 @@ class Identity:
             return False
         if self.source is None:
             return all(code_hash(file) == hashed for file, hashed in self.files.items())
-        return (self.variables, self.source) == (live_values(_own(choice)), _source(choice))
+        return (self.variables, self.source) == (variables_hash(_own(choice)), _source(choice))
 
 
 def _source(choice: Choice) -> str:

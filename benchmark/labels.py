@@ -26,8 +26,11 @@ class Labels:
     floored_spread: Any
 
     @classmethod
-    def from_ratings(cls, ratings: np.ndarray, floor: float, weights: np.ndarray | None = None) -> "Labels":
-        """Take [rows, targets, raters] with NaN where absent. `weights`, shaped alike, weight the mean."""
+    def from_ratings(cls, ratings: np.ndarray, floor: Any, weights: np.ndarray | None = None) -> "Labels":
+        """Take [rows, targets, raters] with NaN where absent. `weights`, shaped alike, weight the mean.
+
+        `floor` is the least spread: one number, or one for each target.
+        """
         mask = ~np.isnan(ratings)
         ratings = np.where(mask, ratings, 0).astype(np.float32)
         count = mask.sum(-1)
@@ -37,7 +40,7 @@ class Labels:
         if weights is not None:
             total = (weights * mask).sum(-1)
             mean = np.divide((weights * ratings).sum(-1), total, out=mean, where=total > 0)
-        floored = np.maximum(spread, np.float32(floor))
+        floored = np.maximum(spread, np.asarray(floor, np.float32))
         return cls(ratings, mask, count.astype(np.float32), mean.astype(np.float32), spread, floored)
 
     @classmethod

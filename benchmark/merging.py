@@ -1,12 +1,15 @@
 """`lubench merge`: one output folder from several, such as those of several machines."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import PureWindowsPath
 
 import numpy as np
 
 from lubench.errors import UserError
+from lubench.inputs import PLACE
 from lubench.record import MOST_METHODS, About, Entry, Record, Section
 from lubench.store import Store
 
@@ -56,6 +59,7 @@ def plan_merge(sources: Sequence[Store]) -> Merge:
                 )
             if first.status != "finished" and entry.status == "finished":
                 chosen[key] = store, entry
+    _refuse_other_inputs((store, entry) for store, record in records for entry in record.entries)
     for store, entry in chosen.values():
         if entry.status == "finished":
             store.require(entry.predictions)
@@ -74,6 +78,23 @@ def plan_merge(sources: Sequence[Store]) -> Merge:
         about,
     )
     return Merge(merged, list(chosen.values()), set(labels.values()))
+
+
+def _refuse_other_inputs(runs: Iterable[tuple[Store, Entry]]) -> None:
+    """Refuse a method whose runs read files of one name and different content."""
+    first: dict[tuple[str, str], tuple[Store, set[str]]] = {}
+    for store, entry in runs:
+        name, contents = f"{entry.run}/inputs.json", defaultdict(set)
+        for path, key in store.read_json(name)["files"].items() if store.has(name) else ():
+            if path != PLACE:
+                contents[PureWindowsPath(path).name].add(key)
+        for file, keys in contents.items():
+            home, known = first.setdefault((entry.method, file), (store, keys))
+            if home != store and known != keys:
+                raise UserError(
+                    f"{home.root} and {store.root} each have a method {entry.method!r}, and they read "
+                    f"different content from {file}. Repeat one command with an equal file."
+                )
 
 
 def _methods(records: list[tuple[Store, Record]]) -> tuple[dict[str, dict[str, object]], dict[str, About]]:

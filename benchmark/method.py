@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -20,18 +20,38 @@ DIMENSIONAL, CATEGORICAL = "dimensional", "categorical"
 
 @dataclass(frozen=True)
 class Setup:
-    """What a method knows of its run. `scale` is the lowest and highest rating.
+    """What a method knows of its run. `scale` is the lowest and highest rating of all targets.
 
-    With the `precision` "bfloat16", a method may use that type for large products in training.
+    `spread_floor` is one number or, if the targets' scales differ, an array with one for each target. With
+    the `precision` "bfloat16", a method may use that type for large products in training.
     """
 
     targets: tuple[str, ...]
     per_clip: bool
     scale: tuple[float, float] = (-1.0, 1.0)
-    spread_floor: float = 0.01
+    spread_floor: Any = 0.01
     seed: int = 0
     device: str = "cpu"
     precision: str = "float32"
+    #: The lowest and highest rating of each target, if they differ.
+    target_scales: tuple[tuple[float, float], ...] = ()
+    #: The length of the median filter, for a method that `calibrates`.
+    median_frames: int = 1
+
+    @property
+    def limits(self) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and the highest rating, each with an entry for every target."""
+        low, high = np.array(self.target_scales or [self.scale] * len(self.targets), float).T
+        return low, high
+
+    def as_json(self) -> dict[str, Any]:
+        return vars(self) | {"spread_floor": np.asarray(self.spread_floor).tolist()}
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "Setup":
+        floor = content["spread_floor"]
+        floor = np.array(floor) if isinstance(floor, list) else floor
+        return replace(cls(**content), targets=tuple(content["targets"]), spread_floor=floor)
 
 
 @dataclass(frozen=True)
@@ -101,7 +121,9 @@ class Learner(Configurable, ABC):
     anchor: ClassVar[bool] = False
     #: Whether it heeds `setup.precision`. Otherwise that is always "float32", and changing it reruns nothing.
     reducible: ClassVar[bool] = False
-    #: What it hears. The harness extracts it ahead of training, on all cores.
+    #: Whether it calls `as_scored`. Otherwise another median filter needs no new training.
+    calibrates: ClassVar[bool] = False
+    #: The input feature. The harness extracts it ahead of training, on all cores.
     feature: Feature | None = None
     #: Set by the harness before `fit` or `restore`.
     setup: Setup
@@ -118,6 +140,10 @@ class Learner(Configurable, ABC):
             raise UserError("its `feature` must be an instance, such as `Egemaps()`, with the brackets")
         if self.feature:
             self.feature.validate()
+
+    def ignored(self, per_clip: bool) -> set[str]:
+        """The settings and parts that have no effect, given the others and the kind of ratings."""
+        return set()
 
     def budget(self) -> dict[str, int]:
         """How much it trains, as counts by their unit. Tables say if one is below its default."""
@@ -144,9 +170,20 @@ class Method(Learner):
     def predict(self, speech: Speech) -> Prediction:
         """Predict `self.rows(speech)` rows for one recording."""
 
+    @classmethod
+    def with_plain_head(cls) -> type["Method"]:
+        """For `lubench check`: a method that shares this one's first layers, and learns as fast as can be."""
+        return cls
+
     def rows(self, speech: Speech) -> int:
         """One row per frame, or one in all where clips are rated."""
         return 1 if self.setup.per_clip else speech.frames
+
+    def as_scored(self, prediction: Prediction) -> Prediction:
+        """One recording's prediction after the median filter, to calibrate on. Set `calibrates = True`."""
+        if not self.calibrates:
+            raise TypeError(f"{type(self).__name__} needs `calibrates = True` to use `as_scored`")
+        return prediction.median_filtered(self.setup.median_frames)
 
     def inputs(self, speech: Speech, start: int = 0, stop: int | None = None) -> np.ndarray:
         """`self.feature` as [rows, width], for some frames or all. Where clips are rated, their mean."""

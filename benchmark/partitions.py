@@ -34,9 +34,7 @@ class Partition:
     arrays: tuple[CachedArray, ...]
 
     @classmethod
-    def prepare(
-        cls, corpus: Corpus, recordings: list[Recording], floor: float, weighted: bool
-    ) -> "Partition":
+    def prepare(cls, corpus: Corpus, recordings: list[Recording], floor: Any, weighted: bool) -> "Partition":
         """Label `recordings`, with the evaluator-weighted mean if `weighted`."""
         targets, rows = corpus.targets, [corpus.rows(recording) for recording in recordings]
         width = max((r.values.shape[1] for each in recordings for r in each.ratings.values()), default=1)
@@ -65,7 +63,7 @@ class Partition:
             for recording in recordings
         ]
         source = fingerprint(Partition, Labels, agreement, harness=False)
-        key = digest(content, rows, targets, corpus.per_clip, float(floor), weighted, source)
+        key = digest(content, rows, targets, corpus.per_clip, np.asarray(floor, float), weighted, source)
         # A group must not straddle batches.
         parts = (
             [slice(None)] if weighted and corpus.per_clip else batches(n * len(targets) * width for n in rows)

@@ -13,13 +13,14 @@ from lubench.description import describe
 from lubench.experiment import Experiment
 from lubench.features import Feature
 from lubench.files import digest, slug
+from lubench.grid import distinct, refuse_if_idle
 from lubench.identity import Identity
 from lubench.method import Learner, Setup
 from lubench.progress import Display
 from lubench.protocol import Reported
-from lubench.record import Record
+from lubench.record import Axes, Record
 from lubench.staging import STAGES, RunCorpus
-from lubench.store import FORMAT
+from lubench.store import FORMAT, Store
 
 
 @dataclass(frozen=True)
@@ -81,13 +82,24 @@ class Run:
         return f"{self.folder}/weights.safetensors"
 
     @property
+    def inputs(self) -> str:
+        """The file that lists those that the method read by itself, if there are any."""
+        return f"{self.folder}/inputs.json"
+
+    def is_current(self, store: Store) -> bool:
+        """Whether the files that the stored run's method read are unchanged."""
+        if not store.has(self.inputs):
+            return not (store.root / self.inputs).exists()
+        return self.identity.inputs.are_current(store.read_json(self.inputs)["files"])
+
+    @property
     def failure(self) -> str:
         """The file that says why the run failed."""
         return f"{self.folder}/failure.json"
 
     def predictions(self, reported: Reported) -> str:
         """The file for a partition's predictions. Its name changes with the audio, not with the labels."""
-        key = digest(reported.data.audio_key, reported.readout.key)
+        key = digest(reported.data.audio_key, reported.readout.key, reported.raters)
         return f"{self.folder}/predictions/{reported.partition}-{key[:16]}.safetensors"
 
 
@@ -108,28 +120,48 @@ def make_plan(experiment: Experiment, allocation: Allocation, display: Display) 
         display.say("Warning: one corpus gives no cross-corpus test. Give --data for each of two or more.")
     for problem in experiment.problems:
         display.say(f"Warning: {problem}")
-    methods, first = experiment.methods, experiment.config.first_seed
+    stage, first = STAGES[experiment.task](experiment, display), experiment.config.first_seed
+    corpora = [(condition, each) for condition in experiment.grid.conditions for each in stage(condition)]
+    grid, equals = distinct(experiment.grid, {staged.setup.per_clip for _, staged in corpora})
+    experiment = replace(experiment, grid=grid)
+    methods, runs, sections = experiment.methods, [], []
     identities = {label: Identity.of(choice) for label, choice in methods.items()}
-    reducible = {label: choice.build().reducible for label, choice in methods.items()}
-    stage, runs, sections = STAGES[experiment.task](experiment, display), [], []
-    for condition in experiment.grid.conditions:
+    reducible = [label for label, choice in methods.items() if choice.build().reducible]
+    for condition, staged in corpora:
         config = condition.config
         precision = allocation.precision if config.precision == "auto" else config.precision
-        precisions = {label: precision if reducible[label] else "float32" for label in methods}
-        for staged in stage(condition, precisions):
-            sections += staged.sections
-            for seed in range(first, first + config.seeds):
-                corpus = staged.corpus(seed)
-                for label, choice in methods.items():
-                    setup = replace(staged.setup, seed=seed, precision=precisions[label])
-                    key = digest(FORMAT, identities[label].key, corpus.key, vars(setup))
-                    run = Run(label, choice, identities[label], corpus, setup, key)
-                    runs.append(run.on(allocation.devices[0]))
+        notes = [*experiment.notes, *equals]
+        if reducible and precision != "float32":
+            notes.append(f"Trained with their largest matrix products in bfloat16: {', '.join(reducible)}.")
+        sections += [replace(each, notes=each.notes + notes) for each in staged.sections]
+        for seed in range(first, first + config.seeds):
+            corpus = staged.corpus(seed)
+            for label, choice in methods.items():
+                setup = replace(
+                    staged.setup,
+                    seed=seed,
+                    precision=precision if label in reducible else "float32",
+                    # For most methods another filter needs no new training.
+                    median_frames=staged.setup.median_frames if choice.cls.calibrates else 1,
+                )
+                identity = identities[label]
+                key = digest(FORMAT, identity.key, identity.feature, corpus.key, setup.as_json())
+                runs.append(Run(label, choice, identity, corpus, setup, key).on(allocation.devices[0]))
+    for axis in grid.axes:
+        if axis.kind != "method":
+            refuse_if_idle(axis, map(_cell, runs))
+
     for note in dict.fromkeys(note for each in sections for note in each.notes):
         display.say(f"  {note}")
     record = describe(experiment, identities, {run.label: run.setup.precision for run in runs}, sections)
     runs.sort(key=lambda run: run.setup.seed)
     return Plan(runs, allocation, record, experiment.plugins, experiment.config)
+
+
+def _cell(run: Run) -> tuple[object, Axes, object]:
+    """The run's place in the grid, and all that decides its scores."""
+    scored = tuple((each.readout.key, each.data.key) for each in run.corpus.reported)
+    return (run.label, run.corpus.name, run.setup.seed), run.corpus.condition, (run.key, scored)
 
 
 def missing_features(runs: Sequence[Run]) -> Iterator[tuple[Run, Feature, list[Speech]]]:

@@ -1,7 +1,6 @@
 """`lubench predict`: a stored run's model on new audio."""
 
 import logging
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,15 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lubench import migrations
 from lubench.audio import FRAME_RATE, SAMPLE_RATE, Speech
 from lubench.audio_files import read_whole
 from lubench.choice import Choice
 from lubench.data import Recording
+from lubench.drift import has_drifted
 from lubench.errors import UserError, explain, unknown
-from lubench.files import cache_folder, caching_in, check_outputs, write_atomically
+from lubench.files import check_outputs, temporary_cache, write_atomically
 from lubench.findings import read_all
 from lubench.fingerprint import source_hash
 from lubench.hardware import choose_devices, computing_with
+from lubench.inputs import content_hash
 from lubench.method import Method, Setup
 from lubench.parallel import cores
 from lubench.partitions import Partition
@@ -57,15 +59,10 @@ def predict(
     out, plot = (
         check_outputs([each], kinds.split(), files)[0] if each else None for kinds, each in outputs.items()
     )
-    model = _Model(
-        _run_folder(Path(run).expanduser(), method), settings or {}, plugins, choose_devices(device)[0]
-    )
-    cache_folder().mkdir(parents=True, exist_ok=True)
+    store = _run_folder(Path(run).expanduser(), method)
     # New audio is heard once, and may be private, so nothing of it stays in the cache.
-    with (
-        tempfile.TemporaryDirectory(prefix="predict-", dir=cache_folder()) as scratch,
-        caching_in(Path(scratch)),
-    ):
+    with temporary_cache():
+        model = _Model(store, settings or {}, plugins, choose_devices(device)[0])
         speeches = read_all(read_whole, files)
         with computing_with(cores(), model.method.setup.device):
             tables = [model(file, speech) for file, speech in zip(files, speeches, strict=True)]
@@ -132,14 +129,12 @@ class _Model:
             cause = f"{record['method']} is not built in. To load it, give --plugin FILE."
             raise UserError(" ".join([f"{store.root}: {cause}", *registry.problems])) from error
         defaults = choice.build().settings()
-        given = {
-            k: v for k, v in record["settings"].items() if k not in defaults or not _same(v, defaults[k])
-        }
+        stored = migrations.method_settings(record["settings"], defaults)
+        given = {k: v for k, v in stored.items() if k not in defaults or not _same(v, defaults[k])}
         choice.update(given | dict(settings), str(store.root / "run.json"))
         choice.validate(str(store.root))
         self.method: Method = choice.build()
-        stored = Setup(**record["setup"])
-        self.method.use(replace(stored, targets=tuple(stored.targets), device=device))
+        self.method.use(replace(Setup.from_json(record["setup"]), device=device))
         if (
             isinstance(feature := self.method.feature, Pretrained)
             and feature.encoder.key != record["encoder"]
@@ -147,6 +142,15 @@ class _Model:
             raise UserError(
                 f"{feature.pretrained}: has other weights than those that {store.root} was trained on"
             )
+        migrations.restore_feature(feature, record)
+        if feature and record.get("feature") and has_drifted(feature, record["feature"]):
+            raise UserError(
+                f"{store.root}: its feature {type(feature).__name__} no longer gives the values that the "
+                "model was trained on. Restore the files that it reads and the library versions in run.json, "
+                "or train again."
+            )
+        if changed := _changed_inputs(store):
+            _warn(f"Warning: {changed[0]} has changed since this run read it, so its values may too.")
         if source_hash(choice.cls) != record["source"]:
             _warn(f"Warning: {record['method']}'s code has changed since this run, so its values may too.")
         try:
@@ -167,10 +171,12 @@ class _Model:
         window = self.readout["typical_frames"] * (
             setup.per_clip and speech.frames > self.readout["longest_frames"]
         )
-        readout = Readout(self.readout["median_frames"], self.readout["delay"], window=window)
+        frames, finish = migrations.median_filter_of(self.readout)
+        readout = Readout(frames, self.readout["delay"], window=window)
         rows = 1 if setup.per_clip and not window else speech.frames
         partition = Partition([Recording("", "", "test", speech, {})], setup.targets, [rows], ())
-        prediction, ends = readout.predict(self.method, partition), np.arange(1, speech.frames + 1)[-rows:]
+        prediction = finish(readout.predict(self.method, partition))
+        ends = np.arange(1, speech.frames + 1)[-rows:]
         if window:
             ends = np.array([stretch[-1] + 1 for stretch in readout.stretches(speech)])
             prediction = prediction[ends - 1]
@@ -181,6 +187,12 @@ class _Model:
             for name, own in columns.items()
         }
         return pd.DataFrame({"file": str(file), "time": np.minimum(ends / FRAME_RATE, seconds)} | table)
+
+
+def _changed_inputs(store: Store) -> list[str]:
+    """The files that the run's method read, and that have other content now."""
+    files = store.read_json("inputs.json")["files"] if store.has("inputs.json") else {}
+    return [path for path, key in files.items() if content_hash(path) not in (key, "")]
 
 
 def _same(stored: object, default: object) -> bool:

@@ -1,10 +1,11 @@
 """A corpus made ready for a plan: loaded and labelled."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +13,12 @@ from lubench.adapter import Adapter
 from lubench.audio import FRAME_RATE, SAMPLE_RATE
 from lubench.data import Corpus, Recording
 from lubench.errors import DiskFull, Problems, UserError, explain, place_of
+from lubench.outliers import far_outside
 from lubench.partitions import Partition
 
 #: About this much of the dev partition is scored after each epoch, for the curves.
 MONITOR_FRAMES = 5 * 60 * FRAME_RATE
+_SAMPLED_RATINGS = 10**6
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,10 @@ class PreparedCorpus:
     adapter: Adapter
     corpus: Corpus
     scale: tuple[float, float]
-    floor: float
+    #: Each target's scale, if they differ.
+    target_scales: tuple[tuple[float, float], ...]
+    #: One number or, if they differ, an array with one for each target.
+    floor: Any
     train: Partition
     reported: dict[str, Partition]
     monitor: Partition | None
@@ -41,24 +47,29 @@ class PreparedCorpus:
             for recording in corpus.recordings
             if any(ratings.mask.any() for ratings in recording.ratings.values())
         }
-        report = sorted(set(report)) or ["test" if "test" in rated else "dev"]
+        final = "test" if "test" in rated else "dev"
+        report = sorted({final if each == "auto" else each for each in report or ["auto"]})
         for partition in ("train", *report):
             if partition not in rated:
-                raise UserError(f"{place}: the {partition} partition has no rated recordings")
-        low, high = corpus.scale or _training_scale(corpus)
-        floor = spread_floor(adapter, corpus.per_clip, (low, high))
+                remedy = ". Rate some, or give `report`" if partition != "train" else ""
+                raise UserError(f"{place}: the {partition} partition has no rated recordings{remedy}")
+        for target in corpus.targets:
+            if np.isnan(_training_range(corpus, [target])[0]):
+                raise UserError(f"{place}: the train partition has no {target} ratings")
+        stated = corpus.scale and (corpus.scale[0], corpus.scale[1])
+        scale = stated or _training_scale(corpus, corpus.targets)
+        scales = tuple(stated or _training_scale(corpus, [target]) for target in corpus.targets)
+        floors = [spread_floor(adapter, corpus.per_clip, each) for each in scales]
+        floor = floors[0] if len(set(floors)) == 1 else np.array(floors)
         weighted = adapter.mean == "evaluator-weighted"
         parts = {
             partition: Partition.prepare(corpus, corpus.partition(partition), floor, weighted)
             for partition in rated & {"train", "dev", *report}
         }
-        for target, counts in zip(corpus.targets, parts["train"].labels.count.T, strict=True):
-            if not counts.any():
-                raise UserError(f"{place}: the train partition has no {target} ratings")
         monitor = parts["dev"].sample(MONITOR_FRAMES) if "dev" in parts else None
-        return cls(
-            name, adapter, corpus, (low, high), floor, parts["train"], {p: parts[p] for p in report}, monitor
-        )
+        scales = scales if len(set(scales)) > 1 else ()
+        reported = {partition: parts[partition] for partition in report}
+        return cls(name, adapter, corpus, scale, scales, floor, parts["train"], reported, monitor)
 
     def label(self, recordings: list[Recording]) -> Partition:
         """Label changed copies of some recordings, as the corpus's own are."""
@@ -85,7 +96,7 @@ class PreparedCorpus:
         """The stated scale, or -1 to 1 for ratings of both signs within it. Any other would be a guess."""
         if self.corpus.scale:
             return self.scale
-        low, high = _training_range(self.corpus)
+        low, high = _training_range(self.corpus, self.corpus.targets)
         if not -1 <= low < 0 < high <= 1:
             remedy = (
                 f"Give it, as in --set '{self.name}.scale=[1,7]'"
@@ -123,7 +134,26 @@ def read_corpus(name: str, adapter: Adapter, path: Path | None) -> Corpus:
     if not corpus.recordings:
         reasons = "".join(f" Left out: {why} ({n:,})." for why, n in corpus.left_out.items())
         raise Problems([f"{place}: has no recording with ratings.{reasons}"], corpus)
+    if corpus.scale is None and (outliers := list(_outliers(corpus))):
+        raise Problems([f"{place}: {each}" for each in outliers], corpus)
     return corpus
+
+
+def _outliers(corpus: Corpus) -> Iterator[str]:
+    """One rating far from the rest would set the scale, and with it the spread floor."""
+    for target in corpus.targets:
+        rated = [each for each in corpus.recordings if target in each.ratings]
+        given = [each.ratings[target].values.ravel() for each in rated]
+        step = -(-sum(map(len, given)) // _SAMPLED_RATINGS) or 1
+        ends = [[end.reduce(own, initial=np.nan) for end in (np.fmin, np.fmax)] for own in given]
+        sample = np.concatenate([own[::step] for own in given] + ([np.ravel(ends)] if step > 1 else []))
+        far = sample[far_outside(sample)]
+        for recording, own in zip(rated, ends, strict=True) if len(far) else ():
+            for value in sorted({end for end in own if end in far}):
+                yield (
+                    f"{recording.id} has the {target} rating {value:g}, far outside the others. Make an "
+                    "absent rating NaN, or state the corpus's `scale`."
+                )
 
 
 def _names_a_file(problem: str, place: Path) -> bool:
@@ -137,13 +167,18 @@ def loudness(partition: Partition) -> list[float]:
     return [round(10 * float(np.log10(power + 1e-12)), 5) for power in powers]
 
 
-def _training_range(corpus: Corpus) -> tuple[float, float]:
-    given = [r.values for each in corpus.partition("train") for r in each.ratings.values() if r.values.size]
-    low, high = (float(end.reduce([end.reduce(v, axis=None) for v in given])) for end in (np.fmin, np.fmax))
+def _training_range(corpus: Corpus, targets: Sequence[str]) -> tuple[float, float]:
+    """NaN if they have no ratings."""
+    train = corpus.partition("train")
+    given = [each.ratings[target].values for each in train for target in targets if target in each.ratings]
+    low, high = (
+        float(end.reduce([end.reduce(v, axis=None, initial=np.nan) for v in given], initial=np.nan))
+        for end in (np.fmin, np.fmax)
+    )
     return low, high
 
 
-def _training_scale(corpus: Corpus) -> tuple[float, float]:
+def _training_scale(corpus: Corpus, targets: Sequence[str]) -> tuple[float, float]:
     """-1 to 1, or the range of the training ratings if they go beyond that."""
-    low, high = _training_range(corpus)
+    low, high = _training_range(corpus, targets)
     return (low, high) if max(-low, high) > 1 and low < high else (-1.0, 1.0)

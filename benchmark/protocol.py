@@ -23,6 +23,8 @@ class Reported:
     partition: str
     data: Partition
     readout: Readout
+    #: The number to which its raters are thinned, if they are.
+    raters: int | None = None
 
 
 class Protocol:
@@ -76,7 +78,10 @@ class Protocol:
         readout = Readout(median, self.delay)
         if test is not self:
             readout = self._across(test, readout)
-        return (Reported(test.corpus.name, name, part, readout) for name, part in test.reported.items())
+        raters = self.config.raters if self.config.thin_reported else None
+        return (
+            Reported(test.corpus.name, name, part, readout, raters) for name, part in test.reported.items()
+        )
 
     def _across(self, test: "Protocol", readout: Readout) -> Readout:
         source, target = self.corpus, test.corpus

@@ -13,7 +13,7 @@ from lubench.files import digest
 from lubench.fingerprint import fingerprint
 from lubench.method import Method
 from lubench.partitions import Partition
-from lubench.prediction import Prediction, rescaled
+from lubench.prediction import Prediction
 
 
 @dataclass(frozen=True)
@@ -67,11 +67,8 @@ class Readout:
             prediction = method.predict(speech)
         rows = (np.arange(len(prediction.mean)) - self.delay).clip(min=0)
         columns = [method.setup.targets.index(target) for target in self.targets] or slice(None)
-        arrays = {}
-        for name, array in prediction.arrays().items():
-            array = array.mean(0, keepdims=True) if self.clips else array[rows]
-            arrays[name] = rescaled(name, array[:, columns], self.gain, self.offset)
-        return Prediction.from_arrays(arrays)
+        prediction = prediction.averaged() if self.clips else prediction[rows]
+        return prediction[:, columns].rescaled(self.gain, self.offset)
 
 
 @cache

@@ -15,7 +15,7 @@ from lubench.ownership import claimed
 from lubench.parallel import cores, in_threads
 from lubench.plan import Plan, Run, missing_features
 from lubench.pool import run_in_workers
-from lubench.progress import Display, plural
+from lubench.progress import Display, plural, print_result
 from lubench.record import Entry
 from lubench.reporting.build import Report, write_report
 from lubench.reporting.markdown import for_terminal
@@ -41,7 +41,7 @@ def run_plan(plan: Plan, out: Path, display: Display) -> Report:
         tracker.catch_up(by_run)
 
     if not display.console.quiet:
-        print(for_terminal(results.document), flush=True)
+        print_result(for_terminal(results.document))
     page = f"; open {out / 'report.html'}" if plan.config.figures else ""
     display.say(f"Results are in {out}{page}. {tracker.hint()}")
     problems = [

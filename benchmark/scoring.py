@@ -77,8 +77,7 @@ def score_groups(
 
 def _along_rows(labels: Labels, prediction: Prediction) -> tuple[Labels, Distribution | None]:
     """Laid out so that NumPy's inner loops run along the many rows, and not along the few raters."""
-    arrays = {name: np.asfortranarray(array) for name, array in prediction.arrays().items()}
-    return labels.map(np.asfortranarray), Prediction.from_arrays(arrays).predictive
+    return labels.map(np.asfortranarray), prediction.map(np.asfortranarray).predictive
 
 
 def row_values(parts: Iterable[tuple[Labels, dict[str, Distribution]]]) -> dict[str, np.ndarray]:
@@ -88,7 +87,8 @@ def row_values(parts: Iterable[tuple[Labels, dict[str, Distribution]]]) -> dict[
         for metric, distribution in distributions.items():
             values = AVERAGED[metric](labels, distribution)
             if values.ndim == 3:
-                values = (values * labels.mask).sum(-1) / labels.count.clip(min=1)
+                # An absent rating's placeholder may lie outside the distribution's support.
+                values = np.where(labels.mask, values, 0).sum(-1) / labels.count.clip(min=1)
             found[metric].append(values)
     return {metric: np.concatenate(values) for metric, values in found.items()}
 

@@ -42,6 +42,7 @@ def lenders(plan: Plan, store: Store) -> dict[str, tuple[Store, str]]:
             if (
                 plan.record.name not in origin.split(" + ")
                 and (record["key"], record["versions"]) == (run.key, ours)
+                and run.is_current(other)
                 and plan.config.threads in (None, record["threads"])
                 and record["setup"]["device"].partition(":")[0] == run.setup.device.partition(":")[0]
             ):

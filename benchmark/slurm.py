@@ -65,7 +65,8 @@ def run_on_slurm(runs: Sequence[Run], shipment: Shipment, allocation: Allocation
 def tidy(store: Store) -> None:
     """Remove all but the scripts and logs, once the folder has no jobs."""
     if store.has(_JOBS) and not queued(store):
-        for name in (_JOBS, *store.find("slurm/*.pkl"), *store.find("slurm/*.json")):
+        ours = "slurm/shipment-*.pkl", "slurm/*_submitted.pkl", "slurm/*_result.pkl", report_file("*"), _JOBS
+        for name in [name for pattern in ours for name in store.find(pattern)]:
             store.remove(name)
 
 

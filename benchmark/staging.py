@@ -69,14 +69,14 @@ class Staged:
 
 
 class Stage(ABC):
-    """Called with a condition and each method's precision, it stages the condition's corpora."""
+    """Called with a condition, it stages the condition's corpora."""
 
     def __init__(self, experiment: Experiment, display: Display) -> None:
         self.experiment, self.display = experiment, display
         self._loaded: dict[str, Any] = {}
 
     @abstractmethod
-    def __call__(self, condition: Condition, precisions: dict[str, str]) -> Iterator[Staged]: ...
+    def __call__(self, condition: Condition) -> Iterator[Staged]: ...
 
     def _load(self, read: Callable[..., T], name: str, choice: Choice) -> T:
         if (key := digest(name, choice.given)) not in self._loaded:
@@ -87,7 +87,7 @@ class Stage(ABC):
 
 
 class _Dimensional(Stage):
-    def __call__(self, condition: Condition, precisions: dict[str, str]) -> Iterator[Staged]:
+    def __call__(self, condition: Condition) -> Iterator[Staged]:
         read = partial(PreparedCorpus.load, report=self.experiment.config.report)
         protocols = {
             name: Protocol(self._load(read, name, choice), condition.config)
@@ -97,8 +97,13 @@ class _Dimensional(Stage):
             tests = [protocols[each] for each in dict.fromkeys([name, *self.experiment.grid.tests])]
             reported, prepared = [each for test in tests for each in source.on(test)], source.corpus
             yield Staged(
-                [section(condition, source, protocols[r.corpus], r, precisions) for r in reported],
-                Setup(prepared.train.targets, source.per_clip, prepared.scale, prepared.floor, device=""),
+                [section(condition, source, protocols[r.corpus], r) for r in reported],
+                Setup(
+                    *(prepared.train.targets, source.per_clip, prepared.scale, prepared.floor),
+                    device="",
+                    target_scales=prepared.target_scales,
+                    median_frames=reported[0].readout.median_frames,
+                ),
                 partial(self._corpus, source, condition.axes, reported),
             )
 
@@ -107,7 +112,7 @@ class _Dimensional(Stage):
         prepared, train, monitor = source.corpus, source.train(seed), source.monitor
         about = {
             "adapter": prepared.adapter.name,
-            "settings": prepared.adapter.settings() | {"spread_floor": prepared.floor},
+            "settings": prepared.adapter.settings() | {"spread_floor": np.asarray(prepared.floor).tolist()},
             "raters": source.config.raters,
             "delay_frames": source.delay,
             "training_data": train.key,
@@ -115,6 +120,7 @@ class _Dimensional(Stage):
         own = next(each.readout for each in reported if each.corpus == prepared.name)
         readout = {
             "median_frames": own.median_frames,
+            "median_of": "moments",
             "delay": own.delay,
             "typical_frames": prepared.typical_frames,
             "longest_frames": prepared.longest_frames,
@@ -127,7 +133,7 @@ class _Dimensional(Stage):
 
 
 class _Categorical(Stage):
-    def __call__(self, condition: Condition, precisions: dict[str, str]) -> Iterator[Staged]:
+    def __call__(self, condition: Condition) -> Iterator[Staged]:
         for name, choice in condition.corpora.items():
             yield self._staged(self._load(LabelledCorpus.load, name, choice), condition)
 

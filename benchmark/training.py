@@ -4,8 +4,6 @@ import os
 import threading
 from collections.abc import Callable
 
-import numpy as np
-
 from lubench import randomness
 from lubench.checkpoints import Journal
 from lubench.method import Checkpoint, Method, TrainingSet
@@ -53,18 +51,5 @@ def predict(method: Method, partition: Partition, median_frames: int = 1) -> Pre
             if part.mean.shape != (expected := (rows, len(partition.targets))):
                 raise ValueError(f"predict must return [rows, targets] = {expected}, not {part.mean.shape}")
             # Copied even when unfiltered, in case the method reuses its arrays.
-            arrays = {name: _median(array, median_frames) for name, array in part.arrays().items()}
-            parts.append(Prediction.from_arrays(arrays))
+            parts.append(part.median_filtered(median_frames))
     return Prediction.join(parts)
-
-
-def _median(array: np.ndarray, frames: int) -> np.ndarray:
-    if frames == 1:
-        return array.copy()
-    from scipy import ndimage
-
-    # Padded here and filtered column by column, which takes SciPy's fast one-dimensional path.
-    half = frames // 2
-    columns = np.pad(array.reshape(len(array), -1), ((half, half), (0, 0)), mode="symmetric").T
-    filtered = [ndimage.median_filter(column, frames)[half:-half] for column in columns]
-    return np.stack(filtered, axis=1).reshape(array.shape)

@@ -6,4 +6,6 @@ grid:
   ablation.front_end: [waveform, egemaps]
   ablation.head: [bayes, multi-task]
   ablation.loss: [t-kl, ccc]
+# The cells are the study, and not a search. Any other grid over a method's settings is reported on dev.
+report: auto
 seeds: 10

@@ -1,13 +1,12 @@
 # lubench run crema-d-pretrained --data crema-d=PATH
-description: Methods on a frozen whisper-small, at a reduced size and budget, with settings chosen on CREMA-D's dev actors.
+description: Methods on a frozen pretrained encoder, at a reduced size and budget, with settings chosen on CREMA-D's dev actors.
 corpora: [crema-d]
 methods:
   constant:
   histogram:
   ridge:
   # Weight decay would widen a Bayesian head's posterior, so those heads have `settings` below, and twice the epochs.
-  e2e: &plain {head_sizes: [256, 128], dropout: 0.2, epochs: 6, weight_decay: 3}
-  stl: *plain
+  stl: &plain {head_sizes: [256, 128], dropout: 0.2, epochs: 6, weight_decay: 3}
   mtl-pu: *plain
   mu:
   mu-lu:

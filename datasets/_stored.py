@@ -55,7 +55,7 @@ def restore(name: str) -> Corpus | None:
     path = cache_folder() / f"{name}.json"
     try:
         about = json.loads(path.read_bytes())
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
         return None
     except ValueError:
         report_damage(path)

@@ -28,19 +28,20 @@ class FixedSigma(Wrapper):
     name = "fixed-sigma"
     default_base = "stl"
     fits = 1.8
+    calibrates = True
 
     def fit(self, train: TrainingSet) -> None:
         rest, held = train.split()
         trial = self.train(rest)
-        self.calibrate(
-            np.concatenate([trial.predict(each.speech).mean for each in held.examples]), held.labels
-        )
+        means = [self.as_scored(trial.predict(each.speech)).mean for each in held.examples]
+        self.calibrate(np.concatenate(means), held.labels)
         self.fitted = [self.train(train)]
 
     def predict(self, speech: Speech) -> Prediction:
         mean = self.fitted[0].predict(speech).mean
+        widths = self.widths(self.as_scored(Prediction(mean)).mean)
         spread, deviation = (
-            np.broadcast_to(each, mean.shape).clip(min=self.setup.spread_floor) for each in self.widths(mean)
+            np.broadcast_to(each, mean.shape).clip(min=self.setup.spread_floor) for each in widths
         )
         return Prediction(mean, spread, Gaussian(mean, deviation))
 
@@ -71,7 +72,7 @@ class SpreadFromMean(FixedSigma):
             self.deviation[:, target] = log_linear(own, errors[rated, target]) / 2
 
     def widths(self, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        x, (low, high) = self._powers(mean), self.setup.scale
+        x, (low, high) = self._powers(mean), self.setup.limits
         return x @ self.spread, np.exp(x @ self.deviation).clip(max=high - low)
 
     def _powers(self, mean: np.ndarray) -> np.ndarray:

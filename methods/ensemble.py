@@ -4,7 +4,7 @@ from typing import Annotated
 import numpy as np
 
 from lubench.audio import Speech
-from lubench.distributions import Distribution, GaussianMixture
+from lubench.distributions import Distribution, GaussianMixture, Mixture, is_built_in
 from lubench.method import Method, Setup, TrainingSet
 from lubench.prediction import Prediction
 from lubench.settings import Bounds
@@ -44,15 +44,21 @@ class Ensemble(Wrapper):
 def averaged(parts: Iterable[Prediction], setup: Setup) -> Prediction:
     """The average mean and spread, and the mixture of the predictive distributions."""
     means, spreads, mixed = [], [], list[tuple[np.ndarray, ...]]()
+    others = []
     for part in parts:
         means.append(part.mean)
         spreads += [] if part.spread is None else [part.spread]
-        if given := part.predictive:
+        given = part.predictive
+        if given and not is_built_in(given):
+            others.append(given)
+        elif given:
             loc, scale, weights = _components(given)
             if mixed and loc.shape[-1] > 1 and all(map(np.array_equal, (loc, scale), mixed[-1])):
                 # Histograms over the same levels add up to one.
                 weights = weights + mixed.pop()[2]
             mixed.append((loc, scale, weights))
+    if others:
+        return Prediction(np.mean(means, 0), np.mean(spreads, 0) if spreads else None, Mixture.of(others))
     if not mixed:
         # Members without a spread can only disagree with each other.
         return Prediction(

@@ -21,14 +21,14 @@ class Histogram(Constant):
 
     def fit(self, train: TrainingSet) -> None:
         super().fit(train)
-        labels, (low, high) = train.labels, self.setup.scale
-        self.loc = np.linspace(low, high, self.levels)
-        edges = np.r_[-np.inf, (self.loc[1:] + self.loc[:-1]) / 2, np.inf]
+        labels = train.labels
+        self.loc = np.linspace(*self.setup.limits, self.levels, axis=1)
+        edges = [np.r_[-np.inf, (own[1:] + own[:-1]) / 2, np.inf] for own in self.loc]
         given = (labels.ratings[:, target][labels.mask[:, target]] for target in range(len(self.mean)))
         # One more rating at each level, so that none is impossible.
-        self.counts = np.array([np.histogram(each, edges)[0] + 1 for each in given])
+        self.counts = np.array([np.histogram(*each)[0] + 1 for each in zip(given, edges, strict=True)])
 
     def predict(self, speech: Speech) -> Prediction:
-        found, scale = super().predict(speech), np.diff(self.loc[:2]) / 2
+        found, scale = super().predict(speech), np.diff(self.loc[..., :2]) / 2
         weights = np.broadcast_to(self.counts, (len(found.mean), *self.counts.shape))
         return Prediction(found.mean, found.spread, GaussianMixture(self.loc, scale, weights))

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from lubench.audio import Speech
-from lubench.distributions import GaussianMixture
+from lubench.distributions import GaussianMixture, is_built_in
 from lubench.errors import Declined
 from lubench.labels import RATERS_FOR_SPREAD, Labels
 from lubench.method import Method, TrainingSet
@@ -32,13 +32,16 @@ class Panel(Ensemble):
     name = "panel"
     default_base = "shares"
     min_raters = RATERS_FOR_SPREAD
+    calibrates = True
     #: How far from 0.9 the coverage may lie before the distribution is blurred.
     slack: Annotated[float, Bounds(ge=0, le=1)] = 0.02
 
     def member(self, train: TrainingSet, number: int) -> Method:
         method = self.train(train.split(number, self.members)[0], number)
-        if not number and method.predict(train.examples[0].speech).spread is None:
-            raise Declined("its base must predict a spread")
+        if not number:
+            first = method.predict(train.examples[0].speech)
+            if first.spread is None or not (first.predictive and is_built_in(first.predictive)):
+                raise Declined("its base must predict a spread, with one of lubench's own distributions")
         return method
 
     def fit(self, train: TrainingSet) -> None:
@@ -56,7 +59,7 @@ class Panel(Ensemble):
         ]
         chosen = [(m, each, rows) for m, each, rows in chosen if len(each.labels[rows])]
         found = Prediction.join(
-            [averaged([m.predict(each.speech)[rows]], self.setup) for m, each, rows in chosen]
+            [averaged([self.as_scored(m.predict(each.speech))[rows]], self.setup) for m, each, rows in chosen]
         )
         self._calibrate(found, Labels.join([each.labels[rows] for _, each, rows in chosen]))
 
@@ -99,7 +102,7 @@ class Panel(Ensemble):
         loc = centre + width * np.sqrt(1 - blur**2) * (given.loc - centre)
         scale = width * np.sqrt((1 - blur**2) * given.scale**2 + (blur * deviation) ** 2)
         return Prediction(
-            mean.clip(*self.setup.scale),
+            mean.clip(*self.setup.limits),
             spread.clip(min=self.setup.spread_floor),
             GaussianMixture(loc, scale, given.weights),
         )

@@ -23,6 +23,9 @@ class Ridge(Method):
     def feature(self) -> Feature:  # type: ignore[override]
         return self.states if self.states.pretrained else self.functionals
 
+    def ignored(self, per_clip: bool) -> set[str]:
+        return set(self.functionals.setting_types()) if self.states.pretrained else {"pretrained_layers"}
+
     def fit(self, train: TrainingSet) -> None:
         rest, held = train.split()
         x, y = self._columns(held)

@@ -16,10 +16,11 @@ from lubench.data import Corpus, Ratings, Recording, Scheme
 from lubench.duplicates import describe_duplicate, find_duplicates
 from lubench.errors import UserError
 from lubench.files import digest
-from lubench.fingerprint import fingerprint, live_values
+from lubench.fingerprint import fingerprint
 from lubench.partitions import Partition
 from lubench.prepared import read_corpus
 from lubench.progress import plural
+from lubench.variables import variables_hash
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ class LabelledCorpus:
             raise UserError(f"{self.name} has no facial markers. Give --set modality=audio.")
         if pairs not in self.faces:
             adapter = type(self.adapter)
-            reader = digest(self.adapter.settings(), fingerprint(adapter), live_values(adapter))
+            reader = digest(self.adapter.settings(), fingerprint(adapter), variables_hash(adapter))
             self.faces[pairs] = face_features(self.pool, read_pairs(Path(pairs or PAIRS)), reader)
         return self.faces[pairs]
 

@@ -7,7 +7,6 @@ from typing import Annotated
 
 import numpy as np
 import torch
-from filelock import FileLock
 from torch import Tensor
 
 from lubench import randomness
@@ -89,10 +88,7 @@ class BeliefNetwork(Configurable):
         rounding = data.device.type, torch.__version__, torch.get_num_threads()
         key = digest(data.cpu().numpy(), plan, rounding, fingerprint(pretrain))
         array = CachedArray(f"rbm/{key}.f32", np.float32, (data.shape[1], size + 1))
-        array.path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(array.path.with_suffix(".lock")):
-            if not array.is_ready():
-                array.write(pretrain(data, *plan).weights.cpu().numpy())
+        array.write_once(lambda: pretrain(data, *plan).weights.cpu().numpy())
         return Rbm(torch.from_numpy(array.read()).to(data.device), gaussian)
 
 

@@ -22,24 +22,26 @@ class ConvPool(nn.Conv1d, Reducible):
         super().__init__(inputs, filters, kernel)
         self.pool, self.rate = pool, dropout
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, rate: float = 0) -> Tensor:
+        """`rate` is the dropout outside training."""
         assert self.bias is not None
+        rate = self.rate if self.training else rate
         kernel = self.kernel_size[0]
         x = functional.pad(x, (0, 0, (kernel - 1) // 2, kernel // 2))
         if x.device.type != "cpu":
-            return self.stock(x)
+            return self.stock(x, rate)
         # Dropout's gain commutes with the pool and the ReLU, so it goes on the weights.
-        dropped = min(round(self.rate * _LEVELS), _LEVELS - 1) if self.training else 0
+        dropped = min(round(rate * _LEVELS), _LEVELS - 1)
         gain = _LEVELS / (_LEVELS - dropped)
         return _Fused.apply(x, self.weight.mT * gain, self.bias * gain, self.pool, dropped, self.lower)
 
-    def stock(self, x: Tensor) -> Tensor:
+    def stock(self, x: Tensor, rate: float = 0) -> Tensor:
         """The layer in torch's own kernels, which suit a GPU. `x` is padded."""
         assert self.bias is not None
         # As an image of height 1, time-major data is channels-last, which is cuDNN's fastest layout.
         image = functional.conv2d(self.lower(x).mT[:, :, None], self.lower(self.weight)[:, :, None])
         pooled = functional.max_pool2d(image, (1, self.pool))[:, :, 0].mT
-        return functional.dropout((pooled + self.bias).relu(), self.rate, self.training)
+        return functional.dropout((pooled + self.bias).relu(), rate)
 
 
 class _Fused(torch.autograd.Function):

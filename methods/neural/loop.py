@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from lubench.files import digest
-from lubench.fingerprint import live_values
 from lubench.settings import Configurable
+from lubench.variables import variables_hash
 
 
 @dataclass
@@ -66,6 +66,6 @@ def other_state(method: Configurable, network: nn.Module) -> str | None:
     stored = network.state_dict().keys()
     values += [buffer for name, buffer in network.named_buffers() if name not in stored]
     try:
-        return digest(values, live_values(type(method)))
+        return digest(values, variables_hash(type(method)))
     except Exception:
         return None

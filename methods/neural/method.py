@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from lubench.audio import Speech
+from lubench.distributions import is_built_in
 from lubench.errors import UserError
 from lubench.features import Feature
 from lubench.labels import Labels
@@ -19,11 +20,12 @@ from lubench.method import Method, TrainingSet
 from lubench.methods.neural.batches import Reader, Segment, cut, moments
 from lubench.methods.neural.devices import Reducible, send
 from lubench.methods.neural.front_end import FrontEnd
-from lubench.methods.neural.heads import Head, Output
+from lubench.methods.neural.heads import Head, MultiTaskHead, Output, PlainHead
 from lubench.methods.neural.loop import Loop, other_state
 from lubench.methods.neural.network import Network
 from lubench.methods.neural.pretrained import PretrainedFrontEnd
-from lubench.prediction import Prediction, rescaled
+from lubench.methods.neural.terms import ccc_mean_loss
+from lubench.prediction import Prediction
 from lubench.settings import Bounds, Configurable, Count, NonNegative, Positive, Probability
 
 _NO_CHECKPOINTS = "Warning: %s changes attributes of its own in training, so an interrupted run starts again."
@@ -86,6 +88,27 @@ class NeuralMethod(Method):
             if not isinstance(getattr(self, name, None), kind):
                 raise UserError(f"it needs `{name} = Some{kind.__name__}()`, with the brackets")
         super().validate()
+
+    def ignored(self, per_clip: bool) -> set[str]:
+        found = set()
+        if self._front is not self.front_end:
+            found |= {"front_end", *self.front_end.setting_types()}
+        elif self.frozen_front_end:
+            found.add("pretrained_layers")
+        if self.dropout == 0:
+            found.add("dropout_passes")
+        if getattr(self.head, "sampler", None) == "fast":
+            found.add("draw_frames")
+        if type(self.head) in (PlainHead, MultiTaskHead):
+            found.add("complexity_per")
+        return found | ({"sequence_frames", "batch_size", "complexity_per"} if per_clip else {"batch_clips"})
+
+    @classmethod
+    def with_plain_head(cls) -> type[Method]:
+        def loss(self: NeuralMethod, output: Output, labels: Labels) -> Tensor:
+            return ccc_mean_loss(output, labels)
+
+        return type(cls.__name__, (cls,), {"head": PlainHead(), "loss": loss})
 
     def fit(self, train: TrainingSet) -> None:
         self._build()
@@ -150,17 +173,20 @@ class NeuralMethod(Method):
 
     def _prediction(self, output: Output) -> Prediction:
         centre, unit = self._scale()
-
-        def scaled(name: str, tensor: Tensor) -> np.ndarray:
-            array = rescaled(name, tensor.cpu().numpy(), unit, centre)
-            # No label's spread counts as less than the floor, so a prediction below it must be wrong.
-            return array.clip(min=self.setup.spread_floor) if name in ("spread", "scale") else array
-
-        parameters = {name: scaled(name, tensor) for name, tensor in output.parameters.items()}
-        spread = None if output.spread is None else scaled("spread", output.spread)
-        return Prediction(
-            scaled("mean", output.mean), spread, output.family(**parameters) if output.family else None
-        )
+        floor = np.broadcast_to(self.setup.spread_floor, unit.shape)
+        # No label's spread counts as less than the floor, so a prediction below it must be wrong.
+        spread = None if output.spread is None else (output.spread.cpu().numpy() * unit).clip(min=floor)
+        distribution = None
+        if output.family:
+            parameters = {name: tensor.cpu().numpy() for name, tensor in output.parameters.items()}
+            distribution = output.family(**parameters).rescaled(unit, centre)
+            if is_built_in(distribution):
+                distribution.scale = distribution.scale.swapaxes(1, -1).clip(min=floor).swapaxes(1, -1)
+            else:
+                distribution = distribution.moved(
+                    distribution.mean(), distribution.deviation().clip(min=floor)
+                )
+        return Prediction(output.mean.cpu().numpy() * unit + centre, spread, distribution)
 
     def _build(self) -> None:
         encoder, width = self._front.build(self.dropout)
@@ -182,16 +208,16 @@ class NeuralMethod(Method):
     def _cut(self, speech: Speech) -> list[Segment]:
         return cut(self.feature, speech, None if self.setup.per_clip else self.sequence_frames)
 
-    def _scale(self) -> tuple[float, float]:
-        """The centre and unit that map the rating scale to [-1, 1], where the network works."""
-        low, high = self.setup.scale
-        return (high + low) / 2, (high - low) / 2
+    def _scale(self) -> tuple[np.ndarray, np.ndarray]:
+        """The centre and unit that map each target's scale to [-1, 1], where the network works."""
+        low, high = self.setup.limits
+        return ((high + low) / 2).astype(np.float32), ((high - low) / 2).astype(np.float32)
 
     def _rescale(self, labels: Labels) -> Labels:
         centre, unit = self._scale()
         return replace(
             labels,
-            ratings=(labels.ratings - centre) / unit,
+            ratings=(labels.ratings - centre[:, None]) / unit[:, None],
             mean=(labels.mean - centre) / unit,
             spread=labels.spread / unit,
             floored_spread=labels.floored_spread / unit,

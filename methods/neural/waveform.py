@@ -2,7 +2,7 @@
 
 import math
 from itertools import repeat
-from typing import Literal
+from typing import Annotated, Literal
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +13,7 @@ from lubench.features import Samples
 from lubench.methods.neural.convolution import ConvPool
 from lubench.methods.neural.devices import send
 from lubench.methods.neural.front_end import FrontEnd
-from lubench.settings import Count
+from lubench.settings import Bounds, Count
 
 
 class WaveformFrontEnd(FrontEnd):
@@ -29,13 +29,15 @@ class WaveformFrontEnd(FrontEnd):
     stack: Literal["published", "aligned"] = "published"
     filters: tuple[Count, Count, Count] | None = None
     kernels: tuple[Count, Count, Count] = (8, 6, 6)
+    #: Prediction averages this many passes with dropout. 0 switches it off, which shifts the pooled features.
+    dropout_passes: Annotated[int, Bounds(ge=0)] = 1
 
     def build(self, dropout: float) -> tuple[nn.Module, int]:
         filters, pools = {
             "published": ((50, 125, 125), (10, 5, 5)),
             "aligned": ((64, 128, 256), (10, 8, 8)),
         }[self.stack]
-        stack = ConvStack(self.filters or filters, self.kernels, pools, dropout)
+        stack = ConvStack(self.filters or filters, self.kernels, pools, dropout, self.dropout_passes)
         return stack, stack.width
 
 
@@ -43,10 +45,16 @@ class ConvStack(nn.Module):
     """Convolutions over whole sequences, with the time-major result cut back into frames."""
 
     def __init__(
-        self, filters: tuple[int, ...], kernels: tuple[int, ...], pools: tuple[int, ...], dropout: float
+        self,
+        filters: tuple[int, ...],
+        kernels: tuple[int, ...],
+        pools: tuple[int, ...],
+        dropout: float,
+        passes: int = 0,
     ) -> None:
         super().__init__()
         self.layers = nn.Sequential(*map(ConvPool, (1, *filters), filters, kernels, pools, repeat(dropout)))
+        self.dropout, self.passes = dropout, passes if dropout else 0
         stride = math.prod(pools)
         # The pooling grid meets a frame boundary once in this many frames.
         self.period = stride // math.gcd(stride, FRAME_SAMPLES)
@@ -70,7 +78,14 @@ class ConvStack(nn.Module):
 
     def _encode(self, x: Tensor) -> Tensor:
         batch, frames = x.shape[:2]
-        x = self.layers(x.reshape(batch, -1, 1))
+        x = x.reshape(batch, -1, 1)
+        x = self._averaged(x) if self.passes and not self.training else self.layers(x)
         # With some filter counts a period's values do not divide among its frames; zeros make up the rest.
         x = functional.pad(x.reshape(batch, -1, self.values), (0, -self.values % self.period))
         return x.view(batch, frames, self.width)
+
+    def _averaged(self, x: Tensor) -> Tensor:
+        """The features' mean under dropout. A max-pool raises it above their value without dropout."""
+        first, second, third = self.layers
+        passes = (third(second(first(x, self.dropout), self.dropout)) for _ in range(self.passes))
+        return sum(passes, x.new_zeros(())) / self.passes

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+import torch
+from torch import nn
 
 import lubench
 from helpers import ROOT, Loudness, command
@@ -14,6 +16,8 @@ SMALL = {
     "hidden_size": 8,
     "top_sizes": [4],
     "window": 0.2,
+    # It would take seconds to learn enough for the check of the training mode, which has its own test.
+    "dropout": 0,
 }
 
 
@@ -23,6 +27,7 @@ SMALL = {
 def test_every_built_in_method_passes(name):
     known = Registry().method(name, "").setting_types()
     table = lubench.check(name, settings={key: value for key, value in SMALL.items() if key in known})
+    table = table[(table["check"] != "predicts as it trains") | (table["result"] == "failed")]
     assert table.query("result != 'passed'").to_numpy().tolist() == []
 
 
@@ -83,3 +88,35 @@ def test_the_command_names_the_plugins_line_and_exits_with_1(tmp_path, capsys):
     status, text, errors = command(capsys, "check", "linear", "--plugin", plugin)
     assert (status, "bad.py, line 19" in text, errors) == (1, True, "Error: linear fails: shapes\n")
     assert command(capsys, "check", "ablation")[0] == 2
+
+
+@pytest.mark.parametrize(("passes", "result"), [(0, "failed"), (1, "passed")])
+def test_dropout_ahead_of_a_pool_is_caught_even_behind_a_slow_head(passes, result):
+    table = lubench.check("mu", settings={"dropout_passes": passes, "filters": [16, 32, 32], "lstm_size": 64})
+    assert set(table.query("check == 'predicts as it trains'")["result"]) == {result}
+
+
+class StockLayers(Loudness):
+    """No part of it is lubench's."""
+
+    def fit(self, train):
+        layers = (nn.Conv1d(1, 8, 9), nn.ReLU(), nn.Dropout(0.7), nn.MaxPool1d(50), nn.AdaptiveAvgPool1d(1))
+        self.network = nn.Sequential(*layers)
+        self.network[0].bias.data.zero_()
+        super().fit(train)
+        self.network.eval()
+
+    def design(self, speech):
+        with torch.no_grad():
+            samples = torch.tensor(np.pad(speech.samples(), (0, 640)))[None, None]
+            level = self.network(samples).mean().log().item()
+        return np.tile([level, 1], (self.rows(speech), 1))
+
+
+def test_the_gap_is_caught_in_any_method():
+    table = lubench.check(type("Stock", (StockLayers,), {"name": "stock"}))
+    assert set(table.query("result == 'failed'")["check"]) == {"predicts as it trains"}
+
+
+def test_the_classifier_in_the_docs_passes():
+    assert set(lubench.check("logistic", plugins=[ROOT / "examples/logistic.py"])["result"]) == {"passed"}

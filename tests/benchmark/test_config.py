@@ -38,7 +38,7 @@ def config(tmp_path, text):
         (BASE, ["--set", "epocs=3"], "Did you mean 'epochs'?"),
         (BASE, ["--set", "tlu.epochs=3"], "Did you mean 't-lu'?"),
         (BASE, ["--set", "epochs"], "KEY=VALUE"),
-        (BASE, ["--set", "report=train"], "'dev' or 'test'"),
+        (BASE, ["--set", "report=train"], "'dev', 'test' or 'auto'"),
         (BASE, ["--methods", "stll"], "Did you mean 'stl'?"),
         (BASE, ["--data", "cremad=."], "Did you mean 'crema-d'?"),
         (BASE, ["--data", "table=missing.csv"], "missing.csv: no such file"),
@@ -85,7 +85,7 @@ def test_shipped_configs_resolve(name, monkeypatch):
         "annotators": 120,
         "cross-corpus": 50,
         "leaderboard": 70,
-        "crema-d-pretrained": 90,
+        "crema-d-pretrained": 85,
     }
     runs |= {"joint-labels": 15, "joint-demo": 15, "joint-crema-d-cpu": 5}
     assert len(resolve(name, data={"synthetic": None})) == runs.get(name, 21)

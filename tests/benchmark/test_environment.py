@@ -51,6 +51,16 @@ def test_names_are_printed_in_any_encoding(tmp_path, capsys, clips, encoding):
     assert rb"\u6a21.wav" in printed(capsys, encoding, "inspect", "msp-conversation", tmp_path / "msp")
 
 
+@pytest.mark.usefixtures("no_figures")
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
+def test_tables_are_printed_in_any_encoding(tmp_path, capsys, clips, encoding):
+    out = tmp_path / "out"
+    plan = ["run", "demo", f"--data=table:模={clips}", "--methods=constant", "--seeds=2", "--out", out]
+    assert rb"\u6a21" in printed(capsys, encoding, *plan, "--dry-run")
+    for arguments in (plan, ["report", out], ["compare", out / "scores.csv"]):
+        assert b" ^" in printed(capsys, encoding, *arguments)
+
+
 def test_opensmile_works_under_paths_that_are_not_ascii(tmp_path, clips):
     (odd := tmp_path / "José 模").mkdir()
     shutil.copytree(Path(importlib.util.find_spec("opensmile").origin).parent, odd / "opensmile")
@@ -65,8 +75,8 @@ def test_opensmile_works_under_paths_that_are_not_ascii(tmp_path, clips):
 @pytest.mark.usefixtures("no_figures")
 def test_an_unwritable_cache_is_named_and_reports_need_none(tmp_path, capsys, clips, monkeypatch):
     run(clips, out := tmp_path / "out", ["constant"], seeds=2)
-    # Even the superuser cannot make a folder in place of a broken link.
-    (home := tmp_path / "home").symlink_to("gone")
+    # Even the superuser cannot make a folder under a file.
+    (home := tmp_path / "home").touch()
     monkeypatch.setenv("LUBENCH_CACHE", str(home / "cache"))
     write_msp(tmp_path / "msp")
     for arguments in (
@@ -75,6 +85,7 @@ def test_an_unwritable_cache_is_named_and_reports_need_none(tmp_path, capsys, cl
         ["inspect", "table", clips],
         ["inspect", "msp-conversation", tmp_path / "msp"],
         ["check", "constant"],
+        ["predict", out, clips.parent / "audio/0.wav", "--method", "constant"],
     ):
         status, _, errors = command(capsys, *arguments)
         assert (status, "LUBENCH_CACHE" in errors) == (2, True)

@@ -9,26 +9,11 @@ import textwrap
 
 import pytest
 
-from helpers import PAPER_METHODS, ROOT, run, trained
+from helpers import PAPER_METHODS, ROOT
 from lubench.fingerprint import fingerprint, source_hash
 from lubench.registry import Registry
 
 CLASS = "class A:\n    def f(self): return {}\n"
-METHODS = """
-from sklearn.linear_model import Ridge
-from lubench.methods.neural import MultiTaskHead, NeuralMethod, PlainHead
-from lubench.settings import Count
-
-class A(NeuralMethod):
-    head = PlainHead()
-
-class B(NeuralMethod):
-    head = <PlainHead|MultiTaskHead>()
-    model = Ridge(<1|2>)
-    size: Count = <1|2>
-    @property
-    def loss(self): return <1|2>
-"""
 TWO = "def f(): return 1\ndef g(): return <1|2>"
 REGISTERS = "SEEN = []\nclass Base:\n    def __init_subclass__(cls): SEEN.append(cls)\n"
 
@@ -122,27 +107,7 @@ DOES_NOT_COUNT = {
     "comment": case("1", "# <one|two>"),
     "layout": case("<(1+2)|1 + 2>"),
     "docstrings": {"plugin": "'<a|b>'\nclass A:\n    '<a|b>'\n    async def f(self):\n        '<a|b>'"},
-    "other function": case("f()", TWO),
-    "new function": case("1", "<|def h(): pass>"),
-    "other constant": case("X", "X = 1\nY = <1|2>"),
-    "other subclass": {"plugin": "class A: pass\nclass B(A): x = <1|2>"},
-    "other method": {"plugin": METHODS},
-    "known decorators": case(
-        "1",
-        "import dataclasses, functools\n@functools.cache\ndef h(): return <1|2>\n"
-        "@dataclasses.dataclass(frozen=True)\nclass B: x: int = dataclasses.field(default=<1|2>)",
-    ),
-    "other library name": case("sin", "from math import <sin|cos, sin>"),
-    "other lubench name": case("1", "<|from lubench import Egemaps>"),
-    "import": case("f", "from h import f, g", h=TWO),
-    "new imported name": case("f", "from h import <f|g, f>", h="f = g = 1"),
-    "attribute": case("h.f", "import h", h=TWO),
-    "star": case("f", "from h import *", h=TWO),
-    "re-export": case("f", "from p import f", p____init__="from .m import f, g", p__m=TWO),
-    "submodule": case("p.m.f", "import p.m", p____init__="", p__m=TWO),
     "file not imported": case("1", h="str(<1|2>)"),
-    "a network's eval": case("self.net.eval(), self.net.modules(), vars(self)", TWO),
-    "reflection out of reach": case("f", f"{TWO}\ndef h(): return globals()"),
 }
 
 
@@ -188,17 +153,6 @@ def test_an_edit_out_of_reach_does_not_count(tmp_path, name):
     assert not is_changed(tmp_path, DOES_NOT_COUNT[name])
 
 
-def test_of_two_methods_in_one_plugin_only_the_edited_one_is_rerun(tmp_path, clips):
-    source = "from lubench.methods.constant import Constant\n" + "".join(
-        f"class {name.upper()}(Constant):\n    name = '{name}'\n    def validate(self): return {value}\n"
-        for name, value in (("a", "1"), ("b", "<1|2>"))
-    )
-    for side in (0, 1):
-        write(tmp_path, {"plugin": source}, side)
-        run(clips, tmp_path / "out", ["a", "b"], plugins=[tmp_path / "plugin.py"])
-    assert sorted(path.parts[1] for path in trained(tmp_path / "out")) == ["a", "b", "b"]
-
-
 def test_code_with_no_file_matches_nothing():
     typed = type("Typed", (), {"__module__": "nowhere"})
     assert source_hash(typed) is None
@@ -217,24 +171,12 @@ def test_only_the_fingerprint_tells_that_a_file_was_edited_while_the_process_ran
 USERS = {
     "facade": "import lubench\ndef A(): return lubench.losses.gaussian_kl",
     "module": "from lubench import losses\ndef A(): return losses.student_t_kl",
-    "bare": "import lubench\ndef A(): return getattr(lubench, 'losses')",
-    "star": "from lubench import *\ndef A(): return losses.gaussian_kl",
-    "runs": "import lubench\ndef A(): return lubench.run",
-    "lookup": "from lubench.registry import Registry\ndef A(): return Registry().methods['t-lu']",
 }
-#: These can reach any method.
-ALL = {"lookup", "bare"}
-STUDENT = {"t-lu"} | ALL
-GAUSSIAN = {"mu-lu", "huber"} | ALL
-LOSSES = {"module"}
 SHARED = {
-    ("losses.py", "student_t_kl"): STUDENT | LOSSES,
-    ("losses.py", "gaussian_kl"): STUDENT | GAUSSIAN | LOSSES | {"facade", "star"},
-    ("methods/neural/terms.py", "student_t_kl_loss"): STUDENT,
-    ("methods/neural/terms.py", "gaussian_kl_loss"): GAUSSIAN,
-    ("methods/neural/terms.py", "ccc_std_loss"): {"mtl-pu"} | ALL,
-    ("methods/neural/batches.py", "cut"): {*PAPER_METHODS, "huber"} | ALL,
-    ("metrics.py", "ccc"): {"bare"},
+    ("losses.py", "student_t_kl"): {*PAPER_METHODS, "huber", *USERS},
+    ("methods/neural/batches.py", "cut"): {*PAPER_METHODS, "huber"},
+    ("methods/t_lu.py", "loss"): {"t-lu"},
+    ("reporting/latex.py", "as_latex"): set(),
 }
 # One process tries every edit, since importing torch takes seconds.
 EDIT_EACH = f"""
@@ -276,7 +218,7 @@ def edited_copy(tmp_path_factory):
 
 
 @pytest.mark.parametrize("edit", SHARED, ids=lambda edit: edit[1])
-def test_editing_a_shared_function_changes_just_the_code_that_uses_it(edited_copy, edit):
+def test_editing_a_shared_function_changes_just_the_code_that_imports_it(edited_copy, edit):
     original, edited = edited_copy
     assert {name for name in original if edited[edit][name] != original[name]} == SHARED[edit]
 

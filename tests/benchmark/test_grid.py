@@ -21,7 +21,7 @@ def test_a_methods_axis_gives_rows_and_any_other_gives_conditions(tmp_path, trac
     tests = pd.read_csv(out / "significance.csv").query("metric == 'nll' and target == 'arousal'")
     assert tests["median_filter"].value_counts().to_dict() == {0: 6, 0.2: 6}
 
-    alone = study(tmp_path / "alone", traces, [Loudness], widening=3, median_filter=0.2)
+    alone = study(tmp_path / "alone", traces, [Loudness], widening=3, median_filter=0.2, report="dev")
     assert list(scores.query("widening == 3 and median_filter == 0.2")["value"]) == list(alone["value"])
 
 

@@ -83,10 +83,15 @@ def test_every_head_and_loss_trains_on_it(tmp_path, request, kind):
         members=2,
         pretrained=write_wavlm(tmp_path / "m"),
     )
-    assert (set(scores["method"]), scores["value"].notna().all()) == (set(names), True)
-    found = predictions(tmp_path / "out")
-    # On one front end, these two are one method.
-    np.testing.assert_array_equal(found["e2e", 0, "test"]["mean"], found["stl", 0, "test"]["mean"])
+    # On one front end, e2e and stl are one method.
+    assert (set(scores["method"]), scores["value"].notna().all()) == (set(names) - {"stl"}, True)
+    assert "stl is the same method as e2e" in (tmp_path / "out/leaderboard.md").read_text()
+
+
+def test_the_ablation_of_a_replaced_front_end_is_refused(tmp_path, clips):
+    options = {"data": {"table": clips}, "out": tmp_path / "out", "dry_run": True, "quiet": True}
+    with pytest.raises(UserError, match=r"ablation\.front_end: has no effect"):
+        lubench.run("ablation", settings={"pretrained": write_wavlm(tmp_path / "m")}, **options)
 
 
 def test_a_run_predicts_with_its_own_encoder_wherever_that_is_now(tmp_path, clips):

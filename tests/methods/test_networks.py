@@ -56,7 +56,7 @@ def test_dropout_drops_at_its_rate_in_every_channel(rate):
 
 
 def test_the_published_network_matches_the_plain_one():
-    network, plain = built("t-lu").network.eval(), PlainNetwork().eval()
+    network, plain = built("t-lu", dropout_passes=0).network.eval(), PlainNetwork().eval()
     # The number of parameters that the authors' code builds.
     assert [sum(p.numel() for p in each.parameters()) for each in (network, plain)] == [1_777_792] * 2
     for ours, theirs in zip(network.encoder.layers, plain.convolutions[::4], strict=True):

@@ -33,9 +33,10 @@ def folder(tmp_path_factory):
     write_table(root / "b", per_clip=True)
     for file in root.glob("b/audio/*"):
         soundfile.write(file, 0.8 * soundfile.read(file)[0], 16_000)
-    methods = {name: {"method": "epochs", "noise": 0.01, "widening": 1 + n} for n, name in enumerate(NAMES)}
+    methods = {name: {"method": "epochs", "noise": 0.01, "widening": 1.5 + n} for n, name in enumerate(NAMES)}
     config = {
         "description": NAMES[2],
+        "report": "test",
         "corpora": {"recola": {"adapter": "table", "path": "a"}, NAMES[0]: {"adapter": "table", "path": "b"}},
         "methods": {"constant": {}, **methods, "epochs": {}, "broken": {}},
         "grid": {"test_corpus": "all", "raters": [4, 3], "noise": [0.02, 0.2], "widening": [1, 2]},
