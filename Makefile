@@ -12,13 +12,14 @@ demo: install
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-# mypy cannot follow an editable install's folder mapping, so it reads a copy laid out as the wheel is.
+# mypy and import-linter cannot follow an editable install's folder mapping, so they read a copy laid out as the wheel is.
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/mypy && mkdir -p build/mypy
 	cp -R benchmark build/mypy/lubench && cp -R configs datasets methods build/mypy/lubench
 	$(BIN)/mypy build/mypy/lubench
+	PYTHONPATH=build/mypy $(BIN)/lint-imports --no-cache --no-logo
 
 install: $(VENV)/.installed
 

@@ -1,3 +1,3 @@
-from lubench.cli import main
+from .cli import main
 
 main()

@@ -9,8 +9,9 @@ from typing import Annotated
 import typer
 
 import lubench
-from lubench.errors import DiskFull, RunsFailed, UnwritableCache, UserError
-from lubench.progress import print_result
+
+from .base.errors import DiskFull, RunsFailed, UnwritableCache, UserError
+from .base.progress import print_result
 
 app = typer.Typer(
     help="Benchmark methods that predict how raters disagree about emotion in speech.",
@@ -61,7 +62,7 @@ def run(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the runs and estimate the time.")] = False,
 ) -> None:
     """Train and score the methods, and print the leaderboard. Repeat it to go on after an interruption."""
-    from lubench.config import parse_yaml
+    from .study.config import parse_yaml
 
     axes = {}
     for key, text in _pairs(grid, "--grid", "epochs=10,20"):
@@ -76,11 +77,11 @@ def run(
 
     # Searching torch's and pandas' objects for garbage, as they load and at exit, would take half a second.
     gc.disable()
-    from lubench import api
+    from .commands.run import run as run_config
 
     gc.freeze()
     gc.enable()
-    api.run(
+    run_config(
         config,
         out=out,
         data=corpora,
@@ -180,7 +181,7 @@ def inspect_corpus(
     """Count and check a corpus, and list all its problems."""
     import json
 
-    from lubench.inspection import as_text
+    from .commands.inspect import as_text
 
     found = lubench.inspect(name, path, settings=_overrides(settings), plugins=plugins or [])
     if as_json or found["recordings"]:
@@ -224,7 +225,7 @@ def predict(
     device: Annotated[str, typer.Option(metavar="auto|cpu|cuda|cuda:N", help="Where to predict.")] = "cpu",
 ) -> None:
     """Predict the mean, the spread and a 90 % interval for new audio, as CSV."""
-    from lubench.tabular import csv_text
+    from .base.tables import csv_text
 
     options = {"settings": _overrides(settings), "plugins": plugins or [], "device": device}
     table = lubench.predict(run, audio, method=method, out=out, plot=plot, **options)  # type: ignore[arg-type]
@@ -235,7 +236,7 @@ def predict(
 
 
 def _overrides(settings: list[str] | None) -> dict[str, object]:
-    from lubench.config import parse_yaml
+    from .study.config import parse_yaml
 
     return {key: parse_yaml(text, f"--set {key}") for key, text in _pairs(settings, "--set", "epochs=3")}
 
@@ -255,8 +256,8 @@ def list_all(plugins: Plugins = None) -> None:
 
     from tabulate import tabulate
 
-    from lubench.config import read_config, shipped_configs
-    from lubench.registry import load_registry
+    from .models.registry import load_registry
+    from .study.config import read_config, shipped_configs
 
     registry, _ = load_registry(plugins or [])
     sections = {
@@ -289,8 +290,8 @@ def speed(
     threads: Annotated[int | None, typer.Option(metavar="N", help="By default, all cores.", min=1)] = None,
 ) -> None:
     """Time training, prediction, features, ratings and scoring, each beside a plain implementation."""
-    from lubench.speed.measure import compare
-    from lubench.speed.text import as_text
+    from .commands.speed.measure import compare
+    from .commands.speed.text import as_text
 
     names = [] if only is None else [name.strip() for name in only.split(",")]
     try:

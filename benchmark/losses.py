@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lubench.arrays import common
+from .base.arrays import common
 
 
 def gaussian_kl(m: Any, s: Any, mu: Any, sigma: Any) -> Any:

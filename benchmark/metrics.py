@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from lubench.arrays import common
+import numpy as np
+
+from .base.arrays import common
 
 
 def ccc(truth: Any, prediction: Any) -> float:
@@ -36,3 +38,11 @@ def ccc_terms(truth: Any, prediction: Any, mask: Any) -> tuple[Any, Any]:
     truth_mean, prediction_mean = average(truth), average(prediction)
     x, y = truth - truth_mean, prediction - prediction_mean
     return 2 * average(x * y), average(x * x) + average(y * y) + (truth_mean - prediction_mean) ** 2
+
+
+def f_scores(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """The positive class's F-score along axis 0 of two boolean arrays. NaN where no row is positive."""
+    positives = truth.sum(0)
+    return np.where(
+        positives, 2 * (truth & predicted).sum(0) / (positives + predicted.sum(0)).clip(min=1), np.nan
+    )

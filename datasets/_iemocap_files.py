@@ -8,10 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from lubench.data import Markers
-from lubench.errors import UserError
-from lubench.files import refuse_hollow
-from lubench.findings import Findings
+from lubench import Markers, UserError
+from lubench.kit import Findings, refuse_hollow
 
 WORDS = (
     "neutral",

@@ -7,14 +7,10 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from lubench.adapter import Adapter
-from lubench.audio import FRAME_RATE, SAMPLE_RATE, Speech
-from lubench.data import Corpus
-from lubench.datasets._tree import Exclusions
-from lubench.errors import UserError
-from lubench.findings import Findings
-from lubench.settings import Bounds
-from lubench.spelling import folded
+from lubench import Adapter, Corpus, Speech, UserError
+from lubench.kit import FRAME_RATE, SAMPLE_RATE, Bounds, Findings, folded
+
+from ._tree import Exclusions
 
 Targets = Annotated[list[Literal["arousal", "valence", "dominance"]], Bounds(min_length=1)]
 #: Ratings may run this many seconds past their audio.

@@ -8,11 +8,8 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from lubench.audio import FRAME_RATE
-from lubench.errors import UserError
-from lubench.files import refuse_hollow
-from lubench.findings import Findings
-from lubench.parallel import BATCH_RATINGS
+from lubench import UserError
+from lubench.kit import BATCH_RATINGS, FRAME_RATE, Findings, refuse_hollow
 
 _HEADER_END = re.compile(rb"^[\"' ]*%{3,}[^\r\n]*(\r\n?|\n|$)", re.MULTILINE)
 _HALF_WINDOW = 0.25

@@ -8,13 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from lubench.adapter import Adapter
-from lubench.audio import Speech
-from lubench.cache import CachedArray, report_damage, write_blocks
-from lubench.data import Corpus, Ratings, Recording
-from lubench.files import cache_folder, digest, file_key, write_atomically
-from lubench.fingerprint import fingerprint
-from lubench.parallel import in_threads
+from lubench import Adapter, Corpus, Ratings, Recording, Speech
+from lubench.kit import (
+    CachedArray,
+    cache_folder,
+    digest,
+    file_key,
+    fingerprint,
+    in_threads,
+    report_damage,
+    write_atomically,
+    write_blocks,
+)
 
 
 def cached(adapter: Adapter, files: Sequence[Path], about: object, read: Callable[[], Corpus]) -> Corpus:

@@ -4,9 +4,8 @@ import re
 from collections.abc import Mapping
 from difflib import get_close_matches
 
-from lubench.errors import UserError, unknown
-from lubench.spelling import respelled
-from lubench.tabular import Sheet
+from lubench import UserError
+from lubench.kit import Sheet, respelled, unknown
 
 TARGETS = ("arousal", "valence", "dominance")
 NAMES = ("file", "speaker", "partition", "rater")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from lubench.errors import UserError
+from lubench import UserError
 
 #: A trace may run this many seconds past its audio.
 _OVERRUN = 0.5

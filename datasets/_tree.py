@@ -6,9 +6,8 @@ from functools import cached_property
 from itertools import groupby
 from pathlib import Path, PureWindowsPath
 
-from lubench.errors import UserError
-from lubench.findings import Findings
-from lubench.spelling import folded, loose
+from lubench import UserError
+from lubench.kit import Findings, folded, loose
 
 _DEPTH, _MOST_FOLDERS = 9, 20_000
 #: Where a recording exists in several formats, the first of these is read.

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 import scipy  # Its submodules load on first use, which a cached corpus never makes.
 
-from lubench.audio import FRAME_SAMPLES, SAMPLE_RATE
+from lubench.kit import FRAME_SAMPLES, SAMPLE_RATE
 
 #: The first three formants of five vowels, in Hz.
 VOWELS = np.array(

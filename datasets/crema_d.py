@@ -4,14 +4,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from lubench.adapter import Adapter
-from lubench.audio_files import read_whole
-from lubench.data import Categories, Corpus, Ratings, Recording, Scheme
-from lubench.datasets._licensed import incomplete
-from lubench.datasets._tree import Tree, audio_files
-from lubench.errors import UserError
-from lubench.findings import Findings
-from lubench.tabular import Sheet
+from lubench import Adapter, Categories, Corpus, Ratings, Recording, Scheme, UserError
+from lubench.kit import Findings, Sheet, read_whole
+
+from ._licensed import incomplete
+from ._tree import Tree, audio_files
 
 #: (arousal, valence) of anger, disgust, fear, happy, neutral and sad, after Russell and Mehrabian (1977).
 COORDINATES = {

@@ -4,16 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from lubench.audio import SAMPLE_RATE, Speech
-from lubench.audio_files import read_whole
-from lubench.data import Corpus, Ratings, Recording
-from lubench.datasets._licensed import Release, audio_of, check_span, count_unrated, incomplete
-from lubench.datasets._tree import Exclusions, Tree, audio_files, files
-from lubench.errors import UserError
-from lubench.files import refuse_hollow
-from lubench.findings import Findings
-from lubench.text import read_text
-from lubench.traces import to_frames
+from lubench import Corpus, Ratings, Recording, Speech, UserError
+from lubench.kit import SAMPLE_RATE, Findings, read_text, read_whole, refuse_hollow, to_frames
+
+from ._licensed import Release, audio_of, check_span, count_unrated, incomplete
+from ._tree import Exclusions, Tree, audio_files, files
 
 TARGETS = ("arousal", "valence")
 RATINGS = "annotations per each rater/dynamic (per second annotations)"
@@ -56,7 +51,7 @@ class Deam(Release):
             else:
                 # The corpus is refused, but `inspect` can still describe its ratings.
                 last = max((times[-1] for times, *_ in tables.values()), default=0)
-                speech = Speech(stem, round(SAMPLE_RATE * last))
+                speech = Speech(stem, round(SAMPLE_RATE * last), has_audio=False)
             ratings = {}
             for target, (times, values, raters) in tables.items():
                 check_span(given[target], times, speech, own)

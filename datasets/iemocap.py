@@ -4,13 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from lubench.audio_files import read_whole
-from lubench.data import Categories, Corpus, Ratings, Recording, Scheme
-from lubench.datasets._iemocap_files import Utterance, read_markers, read_summary
-from lubench.datasets._licensed import Release, Targets, audio_of, count_unrated, incomplete
-from lubench.datasets._tree import Exclusions, Tree, audio_files, files, subfolders
-from lubench.findings import Findings
-from lubench.spelling import folded
+from lubench import Categories, Corpus, Ratings, Recording, Scheme
+from lubench.kit import Findings, folded, read_whole
+
+from ._iemocap_files import Utterance, read_markers, read_summary
+from ._licensed import Release, Targets, audio_of, count_unrated, incomplete
+from ._tree import Exclusions, Tree, audio_files, files, subfolders
 
 PARTITIONS = {1: "train", 2: "train", 3: "train", 4: "dev", 5: "test"}
 UTTERANCES = 10_039

@@ -7,17 +7,13 @@ from typing import Literal
 
 import numpy as np
 
-from lubench.audio import SAMPLE_RATE, Speech
-from lubench.audio_files import probe, read_part
-from lubench.data import Corpus, Ratings, Recording
-from lubench.datasets._licensed import Release, Targets, audio_of, check_span, count_unrated
-from lubench.datasets._msp_traces import HOLD, low_pass, median_frames, normalised, read_trace
-from lubench.datasets._stored import cached
-from lubench.datasets._tree import Exclusions, Tree, audio_files, files
-from lubench.errors import UserError
-from lubench.findings import Findings
-from lubench.spelling import folded
-from lubench.text import read_text
+from lubench import Corpus, Ratings, Recording, Speech, UserError
+from lubench.kit import SAMPLE_RATE, Findings, folded, probe, read_part, read_text
+
+from ._licensed import Release, Targets, audio_of, check_span, count_unrated
+from ._msp_traces import HOLD, low_pass, median_frames, normalised, read_trace
+from ._stored import cached
+from ._tree import Exclusions, Tree, audio_files, files
 
 PARTITIONS = {"train": "train", "validation": "dev", "development": "dev", "test": "test", "test1": "test"}
 #: The conversations of each release.

@@ -4,15 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from lubench.audio_files import read_whole
-from lubench.data import Corpus, Ratings, Recording
-from lubench.datasets._licensed import Release, audio_of, check_span, count_unrated, incomplete
-from lubench.datasets._tree import Exclusions, Tree, audio_files, files
-from lubench.errors import UserError
-from lubench.findings import Findings
+from lubench import Corpus, Ratings, Recording, UserError
+from lubench.kit import Findings, Sheet, read_whole, to_frames
 from lubench.metrics import ccc
-from lubench.tabular import Sheet
-from lubench.traces import to_frames
+
+from ._licensed import Release, audio_of, check_span, count_unrated, incomplete
+from ._tree import Exclusions, Tree, audio_files, files
 
 TARGETS = ("arousal", "valence")
 #: The folders of the ratings and of the audio.

@@ -5,15 +5,19 @@ from typing import Annotated, Literal
 import numpy as np
 import scipy  # Its submodules load on first use, which a cached corpus never makes.
 
-from lubench.adapter import Adapter
-from lubench.audio import FRAME_RATE, SPEECH_DTYPE, Speech
-from lubench.cache import CachedArray, write_blocks
-from lubench.data import Corpus, RaterModel, Ratings, Recording
-from lubench.datasets._voice import voice
-from lubench.files import digest
-from lubench.fingerprint import fingerprint
-from lubench.parallel import in_threads
-from lubench.settings import Bounds
+from lubench import Adapter, Corpus, RaterModel, Ratings, Recording, Speech
+from lubench.kit import (
+    FRAME_RATE,
+    SPEECH_DTYPE,
+    Bounds,
+    CachedArray,
+    digest,
+    fingerprint,
+    in_threads,
+    write_blocks,
+)
+
+from ._voice import voice
 
 TARGETS = ("arousal", "valence")
 RATERS = 6

@@ -5,16 +5,20 @@ from typing import Annotated
 import numpy as np
 import scipy
 
-from lubench.adapter import Adapter
-from lubench.audio import FRAME_RATE, SPEECH_DTYPE, Speech
-from lubench.cache import CachedArray
-from lubench.categorical.face import PAIRS, read_pairs
-from lubench.data import Categories, Corpus, Markers, Recording, Scheme
-from lubench.datasets._voice import voice
-from lubench.files import digest
-from lubench.fingerprint import fingerprint
-from lubench.parallel import in_threads
-from lubench.settings import Bounds
+from lubench import Adapter, Categories, Corpus, Markers, Recording, Scheme, Speech
+from lubench.kit import (
+    FRAME_RATE,
+    PAIRS,
+    SPEECH_DTYPE,
+    Bounds,
+    CachedArray,
+    digest,
+    fingerprint,
+    in_threads,
+    read_pairs,
+)
+
+from ._voice import voice
 
 #: Each emotion's arousal, valence and tension.
 EMOTIONS = {

@@ -7,24 +7,32 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from lubench.adapter import Adapter
-from lubench.audio import FRAME_RATE, SAMPLE_RATE, Speech
-from lubench.audio_files import read_whole
-from lubench.data import Corpus, Ratings, Recording
-from lubench.datasets._stored import restore, store
-from lubench.datasets._table_columns import NAMES, TARGETS, check_columns, read_setting
-from lubench.datasets._table_times import TraceEnd, refuse_overrun, refuse_tiny_share
-from lubench.errors import Problems, UserError
-from lubench.files import digest, file_key
-from lubench.findings import Findings
-from lubench.fingerprint import fingerprint
-from lubench.outliers import far_outside
-from lubench.parallel import batches
-from lubench.spelling import Locator, folded, partition_name
-from lubench.summary_rows import ADVICE, is_summary
-from lubench.tabular import Sheet, recode
-from lubench.traces import to_frames
-from lubench.workbook import WORKBOOK_SUFFIXES
+from lubench import Adapter, Corpus, Ratings, Recording, Speech, UserError
+from lubench.kit import (
+    ADVICE,
+    FRAME_RATE,
+    SAMPLE_RATE,
+    WORKBOOK_SUFFIXES,
+    Findings,
+    Locator,
+    Problems,
+    Sheet,
+    batches,
+    digest,
+    far_outside,
+    file_key,
+    fingerprint,
+    folded,
+    is_summary,
+    partition_name,
+    read_whole,
+    recode,
+    to_frames,
+)
+
+from ._stored import restore, store
+from ._table_columns import NAMES, TARGETS, check_columns, read_setting
+from ._table_times import TraceEnd, refuse_overrun, refuse_tiny_share
 
 
 class Table(Adapter):

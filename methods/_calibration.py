@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from lubench.errors import Declined
-from lubench.labels import Labels
+from lubench import Declined, Labels
 
 
 def squared_errors(mean: np.ndarray, labels: Labels) -> np.ndarray:

@@ -2,15 +2,14 @@ from typing import Literal
 
 from torch import Tensor
 
-from lubench.family import Family
-from lubench.labels import Labels
-from lubench.method import Method
-from lubench.methods.mtl_pu import PerceptionUncertainty
-from lubench.methods.neural.bayes import BayesHead
-from lubench.methods.neural.functionals import EgemapsFrontEnd
-from lubench.methods.neural.heads import MultiTaskHead, Output
-from lubench.methods.neural.waveform import WaveformFrontEnd
-from lubench.methods.t_lu import StudentLabelUncertainty
+from lubench import Family, Labels, Method
+
+from .mtl_pu import PerceptionUncertainty
+from .neural.bayes import BayesHead
+from .neural.functionals import EgemapsFrontEnd
+from .neural.heads import MultiTaskHead, Output
+from .neural.waveform import WaveformFrontEnd
+from .t_lu import StudentLabelUncertainty
 
 
 class WaveformMultiTaskKl(StudentLabelUncertainty):

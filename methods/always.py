@@ -1,6 +1,6 @@
 import numpy as np
 
-from lubench.categorical.classifier import Classifier, Utterances
+from lubench import Classifier, Utterances
 
 
 class Always(Classifier):

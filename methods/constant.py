@@ -1,10 +1,7 @@
 import numpy as np
 
-from lubench.audio import Speech
-from lubench.distributions import Gaussian
-from lubench.labels import RATERS_FOR_SPREAD
-from lubench.method import Method, TrainingSet
-from lubench.prediction import Prediction
+from lubench import Gaussian, Method, Prediction, Speech, TrainingSet
+from lubench.kit import RATERS_FOR_SPREAD
 
 
 class Constant(Method):

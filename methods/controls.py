@@ -7,16 +7,12 @@ from typing import Literal
 import numpy as np
 from torch import Tensor
 
-from lubench.audio import Speech
-from lubench.distributions import Gaussian
-from lubench.labels import RATERS_FOR_SPREAD, RATERS_FOR_T, Labels
-from lubench.method import TrainingSet
-from lubench.methods._calibration import concordant, log_linear, squared_errors
-from lubench.methods.mu_lu import GaussianLabelUncertainty
-from lubench.methods.neural.heads import Output
-from lubench.prediction import Prediction
-from lubench.settings import Positive
-from lubench.wrapper import Wrapper
+from lubench import Gaussian, Labels, Prediction, Speech, TrainingSet, Wrapper
+from lubench.kit import RATERS_FOR_SPREAD, RATERS_FOR_T, Positive
+
+from ._calibration import concordant, log_linear, squared_errors
+from .mu_lu import GaussianLabelUncertainty
+from .neural.heads import Output
 
 
 class FixedSigma(Wrapper):

@@ -1,8 +1,9 @@
-from lubench.categorical.classifier import Utterances
-from lubench.methods.joint.belief import BeliefNetwork
-from lubench.methods.joint.search import Candidate, View
-from lubench.methods.mtfl import Mtfl
-from lubench.methods.svm import Svm
+from lubench import Utterances
+
+from .joint.belief import BeliefNetwork
+from .joint.search import Candidate, View
+from .mtfl import Mtfl
+from .svm import Svm
 
 
 class DbnSvm(Svm):

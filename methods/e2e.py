@@ -1,10 +1,11 @@
 from torch import Tensor
 
-from lubench.labels import Labels
-from lubench.methods.neural.heads import Output, PlainHead
-from lubench.methods.neural.method import NeuralMethod
-from lubench.methods.neural.terms import ccc_mean_loss
-from lubench.methods.neural.waveform import WaveformFrontEnd
+from lubench import Labels
+
+from .neural.heads import Output, PlainHead
+from .neural.method import NeuralMethod
+from .neural.terms import ccc_mean_loss
+from .neural.waveform import WaveformFrontEnd
 
 
 class EndToEnd(NeuralMethod):

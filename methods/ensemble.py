@@ -3,12 +3,18 @@ from typing import Annotated
 
 import numpy as np
 
-from lubench.audio import Speech
-from lubench.distributions import Distribution, GaussianMixture, Mixture, is_built_in
-from lubench.method import Method, Setup, TrainingSet
-from lubench.prediction import Prediction
-from lubench.settings import Bounds
-from lubench.wrapper import Wrapper
+from lubench import (
+    Distribution,
+    GaussianMixture,
+    Method,
+    Mixture,
+    Prediction,
+    Setup,
+    Speech,
+    TrainingSet,
+    Wrapper,
+)
+from lubench.kit import Bounds, is_built_in
 
 
 class Ensemble(Wrapper):

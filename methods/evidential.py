@@ -1,12 +1,12 @@
 from torch import Tensor, distributions, nn
 from torch.nn.functional import softplus
 
-from lubench.distributions import StudentT
-from lubench.labels import RATERS_FOR_SPREAD, Labels
-from lubench.methods.neural.functionals import EgemapsFrontEnd
-from lubench.methods.neural.heads import Head, Output, hidden_layers
-from lubench.methods.neural.method import NeuralMethod
-from lubench.settings import NonNegative
+from lubench import Labels, StudentT
+from lubench.kit import RATERS_FOR_SPREAD, NonNegative
+
+from .neural.functionals import EgemapsFrontEnd
+from .neural.heads import Head, Output, hidden_layers
+from .neural.method import NeuralMethod
 
 # Keeps the variances finite, and the Student-t's degrees of freedom above 2.
 _LEAST = 1e-3

@@ -1,10 +1,11 @@
 from torch import Tensor
 
-from lubench.labels import Labels
-from lubench.methods.neural.functionals import EgemapsFrontEnd
-from lubench.methods.neural.heads import MultiTaskHead, Output
-from lubench.methods.neural.method import NeuralMethod
-from lubench.methods.neural.terms import gaussian_nll_loss
+from lubench import Labels
+
+from .neural.functionals import EgemapsFrontEnd
+from .neural.heads import MultiTaskHead, Output
+from .neural.method import NeuralMethod
+from .neural.terms import gaussian_nll_loss
 
 
 class GaussianNll(NeuralMethod):

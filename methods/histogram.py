@@ -2,12 +2,10 @@ from typing import Annotated
 
 import numpy as np
 
-from lubench.audio import Speech
-from lubench.distributions import GaussianMixture
-from lubench.method import TrainingSet
-from lubench.methods.constant import Constant
-from lubench.prediction import Prediction
-from lubench.settings import Bounds
+from lubench import GaussianMixture, Prediction, Speech, TrainingSet
+from lubench.kit import Bounds
+
+from .constant import Constant
 
 
 class Histogram(Constant):

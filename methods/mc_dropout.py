@@ -3,10 +3,11 @@ from typing import Annotated
 from torch import Tensor, nn
 from torch.nn.functional import dropout
 
-from lubench.distributions import Gaussian
-from lubench.methods.gaussian_nll import GaussianNll
-from lubench.methods.neural.heads import Head, Output, hidden_layers, positive
-from lubench.settings import Bounds, Probability
+from lubench import Gaussian
+from lubench.kit import Bounds, Probability
+
+from .gaussian_nll import GaussianNll
+from .neural.heads import Head, Output, hidden_layers, positive
 
 
 class DropoutHead(Head):

@@ -4,8 +4,9 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from lubench.methods.joint.search import Candidate, Grid, LinearSearch, costs
-from lubench.settings import Bounds, Positive
+from lubench.kit import Bounds, Positive
+
+from .joint.search import Candidate, Grid, LinearSearch, costs
 
 
 class Mtfl(LinearSearch):
@@ -29,7 +30,7 @@ class Mtfl(LinearSearch):
     def path(
         self, x: np.ndarray, y: np.ndarray, candidates: Sequence[Candidate], final: bool
     ) -> Iterator[tuple[np.ndarray, dict[str, Any]]]:
-        from lubench.methods.joint.solver import Solver
+        from .joint.solver import Solver
 
         x, passes = np.ascontiguousarray(x, np.float32), self.passes * (10 if final else 1)
         for (basis, epsilon), cells in groupby(candidates, lambda each: (each["basis"], each["epsilon"])):

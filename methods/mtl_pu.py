@@ -1,11 +1,12 @@
 from torch import Tensor
 
-from lubench.labels import RATERS_FOR_SPREAD, Labels
-from lubench.methods.neural.functionals import EgemapsFrontEnd
-from lubench.methods.neural.heads import MultiTaskHead, Output
-from lubench.methods.neural.method import NeuralMethod
-from lubench.methods.neural.terms import ccc_mean_loss, ccc_std_loss
-from lubench.settings import NonNegative
+from lubench import Labels
+from lubench.kit import RATERS_FOR_SPREAD, NonNegative
+
+from .neural.functionals import EgemapsFrontEnd
+from .neural.heads import MultiTaskHead, Output
+from .neural.method import NeuralMethod
+from .neural.terms import ccc_mean_loss, ccc_std_loss
 
 
 class PerceptionUncertainty(NeuralMethod):

@@ -1,11 +1,12 @@
 from torch import Tensor
 
-from lubench.labels import Labels
-from lubench.methods.neural.bayes import BayesHead
-from lubench.methods.neural.heads import Output
-from lubench.methods.neural.method import NeuralMethod
-from lubench.methods.neural.terms import ccc_mean_loss
-from lubench.methods.neural.waveform import WaveformFrontEnd
+from lubench import Labels
+
+from .neural.bayes import BayesHead
+from .neural.heads import Output
+from .neural.method import NeuralMethod
+from .neural.terms import ccc_mean_loss
+from .neural.waveform import WaveformFrontEnd
 
 
 class ModelUncertainty(NeuralMethod):

@@ -2,16 +2,11 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from lubench.audio import Speech
-from lubench.distributions import GaussianMixture, is_built_in
-from lubench.errors import Declined
-from lubench.labels import RATERS_FOR_SPREAD, Labels
-from lubench.method import Method, TrainingSet
-from lubench.methods._calibration import concordant, squared_errors
-from lubench.methods.ensemble import Ensemble, averaged
-from lubench.prediction import Prediction
-from lubench.scoring import AVERAGED
-from lubench.settings import Bounds
+from lubench import Declined, GaussianMixture, Labels, Method, Prediction, Speech, TrainingSet
+from lubench.kit import RATERS_FOR_SPREAD, Bounds, is_built_in
+
+from ._calibration import concordant, squared_errors
+from .ensemble import Ensemble, averaged
 
 #: The calibration looks at no more rows than these, evenly spaced.
 _MOST_ROWS = 5000
@@ -85,7 +80,7 @@ class Panel(Ensemble):
         misses = []
         for remedy in _REMEDIES:
             blurred: Any = self._adjusted(found, np.tile(remedy, (len(rated), 1))).distribution
-            inside = AVERAGED["coverage_90"](labels, blurred)
+            inside = np.abs(blurred.cdf(labels.ratings) - 0.5) <= 0.45
             misses.append(np.abs(labels.average(inside) - 0.9).clip(min=self.slack))
         self.remedy = _REMEDIES[np.argmin(misses, axis=0)]
 

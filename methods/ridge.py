@@ -1,13 +1,9 @@
 import numpy as np
 
-from lubench.audio import Speech
-from lubench.features import Feature
-from lubench.labels import RATERS_FOR_SPREAD
-from lubench.method import Method, TrainingSet
-from lubench.methods.joint.search import Grid
-from lubench.prediction import Prediction
-from lubench.pretrained import Pretrained
-from lubench.smile import Egemaps
+from lubench import Egemaps, Feature, Method, Prediction, Pretrained, Speech, TrainingSet
+from lubench.kit import RATERS_FOR_SPREAD
+
+from .joint.search import Grid
 
 
 class Ridge(Method):

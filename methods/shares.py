@@ -3,13 +3,13 @@ from typing import Annotated
 import torch
 from torch import Tensor, nn
 
-from lubench.distributions import GaussianMixture
-from lubench.labels import RATERS_FOR_SPREAD, Labels
-from lubench.methods.neural.functionals import EgemapsFrontEnd
-from lubench.methods.neural.heads import Head, Output, hidden_layers, positive
-from lubench.methods.neural.method import NeuralMethod
-from lubench.methods.neural.terms import ccc_mean_loss, ccc_std_loss
-from lubench.settings import Bounds, NonNegative
+from lubench import GaussianMixture, Labels
+from lubench.kit import RATERS_FOR_SPREAD, Bounds, NonNegative
+
+from .neural.functionals import EgemapsFrontEnd
+from .neural.heads import Head, Output, hidden_layers, positive
+from .neural.method import NeuralMethod
+from .neural.terms import ccc_mean_loss, ccc_std_loss
 
 
 class SharesHead(Head):

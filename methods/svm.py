@@ -4,8 +4,9 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from lubench.methods.joint.search import Candidate, LinearSearch, costs
-from lubench.settings import Bounds
+from lubench.kit import Bounds
+
+from .joint.search import Candidate, LinearSearch, costs
 
 
 class Svm(LinearSearch):

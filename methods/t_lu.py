@@ -1,11 +1,13 @@
 from torch import Tensor
 
-from lubench.labels import RATERS_FOR_T, Labels
-from lubench.methods.neural.bayes import BayesHead
-from lubench.methods.neural.heads import Output
-from lubench.methods.neural.method import NeuralMethod
-from lubench.methods.neural.terms import ccc_mean_loss, student_t_kl_loss
-from lubench.methods.neural.waveform import WaveformFrontEnd
+from lubench import Labels
+from lubench.kit import RATERS_FOR_T
+
+from .neural.bayes import BayesHead
+from .neural.heads import Output
+from .neural.method import NeuralMethod
+from .neural.terms import ccc_mean_loss, student_t_kl_loss
+from .neural.waveform import WaveformFrontEnd
 
 
 class StudentLabelUncertainty(NeuralMethod):

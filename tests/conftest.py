@@ -26,7 +26,7 @@ def _own_environment(tmp_path_factory):
 def _mlflow_only_where_marked(request, monkeypatch):
     """A new MLflow database takes seconds to make, so only tests that are marked `mlflow` get one."""
     if not request.node.get_closest_marker("mlflow"):
-        monkeypatch.setattr("lubench.runner.Tracker", NoTracker)
+        monkeypatch.setattr("lubench.engine.runner.Tracker", NoTracker)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import soundfile
 
 import lubench
 from lubench import Method, Prediction, cli
-from lubench.store import Store
+from lubench.storage.store import Store
 
 ROOT = Path(__file__).parents[1]
 PAPER_METHODS = ["e2e", "stl", "mtl-pu", "mu", "mu-lu", "t-lu"]

@@ -1,32 +1,21 @@
 """Writing an output folder's tables, figures and page, from its stored predictions."""
 
-from collections.abc import Callable, Iterator
+import inspect
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
-from lubench.files import digest, file_key
-from lubench.method import CATEGORICAL
-from lubench.report_files import ReportFiles
-from lubench.reporting import statements
-from lubench.reporting.document import Document, Picture, Table, named
-from lubench.reporting.joint.study import studies
-from lubench.reporting.joint.tables import by_emotion, study_tables
-from lubench.reporting.latex import as_article, as_latex
-from lubench.reporting.leaderboard import across_conditions, leaderboard
-from lubench.reporting.markdown import as_markdown
-from lubench.reporting.published import published_tables
-from lubench.reporting.runs import Times, run_tables, timings
-from lubench.reporting.transfer import transfer_scores, transfer_tables
-from lubench.results import Results
-from lubench.store import Store
-from lubench.tabular import csv_text
-
-#: Figures are imported when they are drawn, because a repeated command needs neither matplotlib nor Jinja.
-Draw = Callable[[], Iterator[Picture]]
-#: A task's own tables, CSV files and figures.
-Parts = tuple[list[Table], dict[str, pd.DataFrame], Draw]
+from ..base.files import digest, file_key
+from ..base.tables import csv_text
+from ..storage.report_files import ReportFiles
+from ..storage.store import Store
+from . import statements
+from .document import Document, named
+from .latex import as_article, as_latex
+from .markdown import as_markdown
+from .results import Draw, ReportedTask, Results
+from .runs import Times, run_tables, timings
 
 
 @dataclass(frozen=True)
@@ -38,12 +27,17 @@ class Report:
 
 
 def write_report(
-    store: Store, over: str | None = None, correction: str = "holm", figures: bool = True, reuse: bool = False
+    store: Store,
+    task: ReportedTask,
+    over: str | None = None,
+    correction: str = "holm",
+    figures: bool = True,
+    reuse: bool = False,
 ) -> Report:
     """Write all files for the folder's plan. With `reuse`, a report that would not change is kept."""
-    results = Results(store, over, correction)
+    results = Results(store, task, over, correction)
     record, scores, times = results.record, results.scores(), timings(results)
-    tables, extras, draw = (_categorical if record.task == CATEGORICAL else _dimensional)(results)
+    tables, extras, draw = task.report_parts(results)
     document = Document(
         f"Results: {record.name}",
         record.description,
@@ -63,7 +57,7 @@ def write_report(
     }
     files |= {name: csv_text(table) for name, table in extras.items() if len(table)}
 
-    key = digest(store.content_key("plan.json"), files, vars(results.rules), figures, _code())
+    key = digest(store.content_key("plan.json"), files, vars(results.rules), figures, _code(task))
     written = ReportFiles(store.root)
     if not (reuse and written.are_complete(key)):
         written.clear()
@@ -74,35 +68,9 @@ def write_report(
     return Report(scores, document)
 
 
-def _dimensional(results: Results) -> Parts:
-    def draw() -> Iterator[Picture]:
-        from lubench.reporting.figures import dimensional
-
-        return dimensional(results)
-
-    boards = [leaderboard(results, section) for section in results.record.sections]
-    tables = [*transfer_tables(results), *across_conditions(results), *boards, *published_tables(results)]
-    return tables, {"transfer.csv": transfer_scores(results)}, draw
-
-
-def _categorical(results: Results) -> Parts:
-    def draw() -> Iterator[Picture]:
-        from lubench.reporting.joint.figures import pictures
-
-        return pictures(results, found)
-
-    found = studies(results)
-    tables = [table for study in found for table in study_tables(results, study)]
-    tables += [by_emotion(results, section) for section in results.record.sections]
-    extras = {
-        f"joint_{name}.csv": pd.concat([each.export(name) for each in found]) for name in ("scores", "tests")
-    }
-    return tables, extras, draw
-
-
 def _illustrated(results: Results, document: Document, times: Times, draw: Draw) -> dict[str, str | bytes]:
-    from lubench.reporting.figures import draw_all
-    from lubench.reporting.html import as_html
+    from .figures import draw_all
+    from .html import as_html
 
     pictures = list(named(draw_all(results, times, draw())))
     files: dict[str, str | bytes] = {f"figures/{each.name}.pdf": each.pdf for each in pictures}
@@ -110,6 +78,7 @@ def _illustrated(results: Results, document: Document, times: Times, draw: Draw)
     return files | {"report.tex": as_article(document, pictures), "report.html": as_html(document, pictures)}
 
 
-def _code() -> list[str]:
-    files = sorted(Path(__file__).parent.rglob("*.*"))
+def _code(task: ReportedTask) -> list[str]:
+    folders = Path(__file__).parent, Path(inspect.getfile(type(task))).parent
+    files = sorted(file for folder in folders for file in folder.rglob("*.*"))
     return [file_key(file) for file in files if file.suffix != ".pyc"]

@@ -6,7 +6,7 @@ from itertools import count
 
 
 @dataclass(frozen=True)
-class Look:
+class LineStyle:
     colour: str
     marker: str
     dashes: tuple[float, ...] = ()
@@ -14,18 +14,18 @@ class Look:
 
 #: The colours of Okabe and Ito, which colour-blind readers can tell apart. They hold in every report.
 _FIXED = {
-    "constant": Look("#808080", "x", (1, 1.5)),
-    "e2e": Look("#E69F00", "v", (6, 2)),
-    "stl": Look("#56B4E9", "^", (3, 1, 1, 1)),
-    "mtl-pu": Look("#009E73", "s", (6, 1.5, 1, 1.5)),
-    "mu": Look("#CC79A7", "P", (2, 1.5)),
-    "mu-lu": Look("#0072B2", "D", (4, 1.5)),
-    "t-lu": Look("#D55E00", "o"),
-    "always": Look("#808080", "x", (1, 1.5)),
-    "svm": Look("#E69F00", "v", (6, 2)),
-    "mtfl": Look("#56B4E9", "^", (3, 1, 1, 1)),
-    "dbn-svm": Look("#009E73", "s", (6, 1.5, 1, 1.5)),
-    "dbn-mtfl": Look("#D55E00", "o"),
+    "constant": LineStyle("#808080", "x", (1, 1.5)),
+    "e2e": LineStyle("#E69F00", "v", (6, 2)),
+    "stl": LineStyle("#56B4E9", "^", (3, 1, 1, 1)),
+    "mtl-pu": LineStyle("#009E73", "s", (6, 1.5, 1, 1.5)),
+    "mu": LineStyle("#CC79A7", "P", (2, 1.5)),
+    "mu-lu": LineStyle("#0072B2", "D", (4, 1.5)),
+    "t-lu": LineStyle("#D55E00", "o"),
+    "always": LineStyle("#808080", "x", (1, 1.5)),
+    "svm": LineStyle("#E69F00", "v", (6, 2)),
+    "mtfl": LineStyle("#56B4E9", "^", (3, 1, 1, 1)),
+    "dbn-svm": LineStyle("#009E73", "s", (6, 1.5, 1, 1.5)),
+    "dbn-mtfl": LineStyle("#D55E00", "o"),
 }
 #: Mostly from Paul Tol's schemes: as many as a figure shows methods.
 _COLOURS: tuple[str, ...] = (
@@ -43,10 +43,10 @@ _MARKERS = "<>pXh*dH8+1"
 _DASHES = ((), (5, 1.5), (1, 1), (5, 1, 1, 1), (3, 3))
 
 
-def looks(methods: Sequence[str]) -> dict[str, Look]:
+def looks(methods: Sequence[str]) -> dict[str, LineStyle]:
     """Other methods than the papers' take their turn."""
     others = (
-        Look(_COLOURS[n % len(_COLOURS)], _MARKERS[n % len(_MARKERS)], _DASHES[n % len(_DASHES)])
+        LineStyle(_COLOURS[n % len(_COLOURS)], _MARKERS[n % len(_MARKERS)], _DASHES[n % len(_DASHES)])
         for n in count()
     )
     return {method: _FIXED.get(method) or next(others) for method in methods}

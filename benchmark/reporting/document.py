@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
-from lubench.files import digest, slug
-from lubench.standings import Column
+from ..base.files import digest, slug
+from ..evaluation.standings import Column
 
 #: The paper's three metrics, for the tables and figures that cannot hold all.
 HEADLINE = ("ccc_mean", "ccc_std", "kl_gaussian")

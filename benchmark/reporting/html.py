@@ -8,10 +8,10 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from lubench.reporting.colours import looks
-from lubench.reporting.document import Document, Picture, heading
-from lubench.reporting.statements import procedure
-from lubench.standings import Column
+from ..evaluation.standings import Column
+from .colours import looks
+from .document import Document, Picture, heading
+from .statements import procedure
 
 
 def as_html(document: Document, pictures: Sequence[Picture] = ()) -> str:

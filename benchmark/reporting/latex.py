@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from lubench.reporting.document import Cell, Document, Panel, Picture, Table
+from .document import Cell, Document, Panel, Picture, Table
 
 _SYMBOLS = {
     **{char: f"\\{char}" for char in "&%$#_{}"},

@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from lubench.progress import plural
-from lubench.record import Section, spelled
-from lubench.reporting import statements
-from lubench.reporting.document import Cell, Panel, Table, heading, number, score_cell
-from lubench.results import Results
-from lubench.scoring import BETTER
+from ..base.progress import plural
+from ..evaluation.scoring import BETTER
+from ..storage.plan_record import Section, spelled
+from . import statements
+from .document import Cell, Panel, Table, heading, number, score_cell
+from .results import Results
 
 METRIC_HEADS = [heading(metric, better) for metric, better in BETTER.items()]
 _MOST_CONDITIONS = 8

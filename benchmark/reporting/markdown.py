@@ -8,7 +8,7 @@ from itertools import chain
 
 from tabulate import tabulate
 
-from lubench.reporting.document import Cell, Document, Table
+from .document import Cell, Document, Table
 
 Text = Callable[[str], str]
 

@@ -2,8 +2,8 @@
 
 from pathlib import PurePosixPath
 
-from lubench.record import Record
-from lubench.reporting.document import HEADLINE, file_stem
+from ..storage.plan_record import PlanRecord
+from .document import HEADLINE, file_stem
 
 _SUFFIXES = {"tables": (".tex",), "figures": (".pdf", ".png")}
 #: Whole names.
@@ -16,7 +16,7 @@ _KINDS = {
 _FILLERS = "by and dev sample"
 
 
-def is_report_file(name: str, record: Record) -> bool:
+def is_report_file(name: str, record: PlanRecord) -> bool:
     """Whether a file in `tables/` or `figures/` is named by a kind and then only by words of the plan."""
     path = PurePosixPath(name.lower())
     folder = path.parent.name

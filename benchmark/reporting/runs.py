@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from lubench.reporting import statements
-from lubench.reporting.document import Cell, Panel, Table, digits
-from lubench.results import Results
+from . import statements
+from .document import Cell, Panel, Table, digits
+from .results import Results
 
 
 @dataclass

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from lubench.record import THINNED_TRUTH, Section, cautions
-from lubench.results import Results
-from lubench.significance import ALPHA, LOPSIDED
-from lubench.standings import Column, Rules
+from ..evaluation.significance import ALPHA, LOPSIDED
+from ..evaluation.standings import Column, Rules
+from ..storage.plan_record import THINNED_TRUTH, Section, cautions
+from .results import Results
 
 T = TypeVar("T")
 #: Each panel's columns by metric, with the panel's title.

@@ -9,14 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lubench import randomness
-from lubench.cache import CachedArray
-from lubench.categorical.classifier import Utterances
-from lubench.files import digest
-from lubench.fingerprint import fingerprint
-from lubench.method import Setup
-from lubench.methods.joint.search import Candidate, View
-from lubench.settings import Bounds, Configurable, Count, Positive
+from lubench import Setup, Utterances
+from lubench.kit import Bounds, CachedArray, Configurable, Count, Positive, digest, fingerprint, randomness
+
+from .search import Candidate, View
 
 #: The paper's two lower layers, and its choices for the top one.
 SIZES = {"audio": (600, (100, 200)), "face": (800, (200, 300)), "combined": (1400, (300, 400, 500))}

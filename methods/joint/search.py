@@ -6,9 +6,9 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from lubench.categorical.classifier import Classifier, Utterances
-from lubench.categorical.scoring import f_scores
-from lubench.settings import Bounds, Count, Positive
+from lubench import Classifier, Utterances
+from lubench.kit import Bounds, Count, Positive
+from lubench.metrics import f_scores
 
 Candidate = dict[str, Any]
 Grid = Annotated[tuple[Positive, ...], Bounds(min_length=1)]

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lubench.audio import Speech
-from lubench.features import Feature
-from lubench.methods.neural.devices import room, send
+from lubench import Feature, Speech
+
+from .devices import room, send
 
 _MOMENT_FRAMES = 1000
 # With one row to a recording, opening its file costs more than a step, so this much stays in memory.

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lubench.methods.neural.devices import Reducible
-from lubench.methods.neural.heads import MIN_SPREAD, Head, Output
-from lubench.methods.neural.passes import affine, next_layer, prelu
-from lubench.settings import Bounds, Count
+from lubench.kit import Bounds, Count
+
+from .devices import Reducible
+from .heads import MIN_SPREAD, Head, Output
+from .passes import affine, next_layer, prelu
 
 # Up to this many rows, drawing every layer's pre-activations costs less than drawing its weights.
 _FEW_ROWS = 64

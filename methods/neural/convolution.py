@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lubench.methods.neural.devices import Lower, Reducible
+from .devices import Lower, Reducible
 
 # The number of activations to a chunk, so that it stays in a CPU's cache.
 _CACHE_ELEMENTS = 1 << 19

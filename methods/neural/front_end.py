@@ -5,8 +5,8 @@ from typing import ClassVar
 
 from torch import nn
 
-from lubench.features import Feature
-from lubench.settings import Configurable
+from lubench import Feature
+from lubench.kit import Configurable
 
 
 class FrontEnd(Configurable, ABC):

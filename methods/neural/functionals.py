@@ -2,8 +2,9 @@
 
 from torch import Tensor, nn
 
-from lubench.methods.neural.front_end import FrontEnd
-from lubench.smile import Egemaps
+from lubench import Egemaps
+
+from .front_end import FrontEnd
 
 
 class EgemapsFrontEnd(FrontEnd):

@@ -8,8 +8,8 @@ from typing import ClassVar
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lubench.distributions import Distribution
-from lubench.settings import Configurable, Count
+from lubench import Distribution
+from lubench.kit import Configurable, Count
 
 #: Keeps a predicted spread away from 0, where the KL divergence is infinite.
 MIN_SPREAD = 1e-4

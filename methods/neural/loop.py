@@ -7,9 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lubench.files import digest
-from lubench.settings import Configurable
-from lubench.variables import variables_hash
+from lubench.kit import Configurable, digest, variables_hash
 
 
 @dataclass

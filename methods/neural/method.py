@@ -11,22 +11,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lubench.audio import Speech
-from lubench.distributions import is_built_in
-from lubench.errors import UserError
-from lubench.features import Feature
-from lubench.labels import Labels
-from lubench.method import Method, TrainingSet
-from lubench.methods.neural.batches import Reader, Segment, cut, moments
-from lubench.methods.neural.devices import Reducible, send
-from lubench.methods.neural.front_end import FrontEnd
-from lubench.methods.neural.heads import Head, MultiTaskHead, Output, PlainHead
-from lubench.methods.neural.loop import Loop, other_state
-from lubench.methods.neural.network import Network
-from lubench.methods.neural.pretrained import PretrainedFrontEnd
-from lubench.methods.neural.terms import ccc_mean_loss
-from lubench.prediction import Prediction
-from lubench.settings import Bounds, Configurable, Count, NonNegative, Positive, Probability
+from lubench import Feature, Labels, Method, Prediction, Speech, TrainingSet, UserError
+from lubench.kit import Bounds, Configurable, Count, NonNegative, Positive, Probability, is_built_in
+
+from .batches import Reader, Segment, cut, moments
+from .devices import Reducible, send
+from .front_end import FrontEnd
+from .heads import Head, MultiTaskHead, Output, PlainHead
+from .loop import Loop, other_state
+from .network import Network
+from .pretrained import PretrainedFrontEnd
+from .terms import ccc_mean_loss
 
 _NO_CHECKPOINTS = "Warning: %s changes attributes of its own in training, so an interrupted run starts again."
 

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import rnn
 
-from lubench.methods.neural.devices import send
-from lubench.methods.neural.heads import Output
+from .devices import send
+from .heads import Output
 
 
 class Network(nn.Module):

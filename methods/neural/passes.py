@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lubench.methods.neural.devices import Lower
+from .devices import Lower
 
 # With fewer activations to a pass, one batched product is faster than a loop.
 _LOOP_ELEMENTS = 1 << 15

@@ -4,8 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import dropout
 
-from lubench.methods.neural.front_end import FrontEnd
-from lubench.pretrained import Pretrained
+from lubench import Pretrained
+
+from .front_end import FrontEnd
 
 
 class PretrainedFrontEnd(FrontEnd):

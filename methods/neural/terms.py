@@ -2,10 +2,12 @@
 
 from torch import Tensor
 
-from lubench.labels import RATERS_FOR_SPREAD, RATERS_FOR_T, Labels
+from lubench import Labels
+from lubench.kit import RATERS_FOR_SPREAD, RATERS_FOR_T
 from lubench.losses import gaussian_kl, student_t_kl
-from lubench.methods.neural.heads import Output
 from lubench.metrics import ccc_terms
+
+from .heads import Output
 
 
 def ccc_mean_loss(output: Output, labels: Labels) -> Tensor:

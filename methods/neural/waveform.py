@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lubench.audio import FRAME_SAMPLES
-from lubench.features import Samples
-from lubench.methods.neural.convolution import ConvPool
-from lubench.methods.neural.devices import send
-from lubench.methods.neural.front_end import FrontEnd
-from lubench.settings import Bounds, Count
+from lubench import Samples
+from lubench.kit import FRAME_SAMPLES, Bounds, Count
+
+from .convolution import ConvPool
+from .devices import send
+from .front_end import FrontEnd
 
 
 class WaveformFrontEnd(FrontEnd):

@@ -5,8 +5,8 @@ import soundfile
 import lubench
 from helpers import tone
 from lubench import UserError
+from lubench.data.partition import Partition
 from lubench.datasets.crema_d import CremaD
-from lubench.partitions import Partition
 
 VOTES = """"","A","D","F","H","N","S","fileName","numResponses"
 "100001",2,0,0,1,0,0,"1055_IEO_ANG_HI",3

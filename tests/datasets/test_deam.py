@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import lubench
 from lubench import UserError
+from lubench.data.findings import Findings
 from lubench.datasets.deam import Deam, read_traces
-from lubench.findings import Findings
 from trees import DEAM, burst_frame, edit, step_frame, write_deam
 
 

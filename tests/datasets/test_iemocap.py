@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lubench import UserError
+from lubench.data.findings import Findings
 from lubench.datasets._iemocap_files import WORDS, read_summary
 from lubench.datasets.iemocap import Iemocap
-from lubench.findings import Findings
 from trees import edit, write_iemocap
 
 SUMMARY = "Session1/dialog/EmoEvaluation/Ses01M_impro05a.txt"

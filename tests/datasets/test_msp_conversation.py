@@ -6,9 +6,9 @@ from scipy import signal
 
 import lubench
 from lubench import UserError
+from lubench.data.findings import Findings
 from lubench.datasets._msp_traces import median_frames, read_trace
 from lubench.datasets.msp_conversation import MspConversation
-from lubench.findings import Findings
 from trees import burst_frame, edit, step_frame, write_audio, write_msp
 
 FILE = "Annotations/Arousal/MSP-Conversation_0120_1_045.csv"

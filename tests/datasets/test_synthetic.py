@@ -5,10 +5,10 @@ import pytest
 from scipy import stats
 
 from lubench import Egemaps, Prediction
-from lubench.ceiling import best_scores
+from lubench.data.partition import Partition
 from lubench.datasets.synthetic import Synthetic
-from lubench.partitions import Partition
-from lubench.scoring import score
+from lubench.evaluation.scoring import score
+from lubench.tasks.dimensional.ceiling import best_scores
 
 PITCH, LOUDNESS, HARMONICITY, ALPHA_RATIO = 0, 10, 34, 58
 

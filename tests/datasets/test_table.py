@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from helpers import command, edit_table, tone
 from lubench import UserError
+from lubench.data.partition import Partition
+from lubench.data.traces import to_frames
 from lubench.datasets.table import Table
-from lubench.partitions import Partition
-from lubench.prepared import PreparedCorpus
-from lubench.traces import to_frames
+from lubench.tasks.dimensional.corpus import PreparedCorpus
 
 
 def content(path, **settings):

@@ -6,11 +6,11 @@ import torch
 
 from helpers import PAPER_METHODS, run, tone
 from lubench import Speech
-from lubench.features import Samples
-from lubench.labels import Labels
-from lubench.method import Setup
+from lubench.data.labels import Labels
+from lubench.features.feature import Samples
 from lubench.methods.neural import batches
-from lubench.registry import Registry
+from lubench.models.method import Setup
+from lubench.models.registry import Registry
 
 gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 SMALL = {"lstm_size": 16, "dropout": 0.0}

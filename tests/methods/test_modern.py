@@ -13,8 +13,8 @@ from sklearn.preprocessing import StandardScaler
 
 from helpers import edit_table, predictions, run
 from lubench import Declined, Feature, Gaussian, Method, Prediction, RunsFailed, Speech, UserError
-from lubench.labels import Labels
-from lubench.method import Example, Setup, TrainingSet
+from lubench.data.labels import Labels
+from lubench.evaluation.scoring import score
 from lubench.methods.controls import FixedSigma, SpreadFromMean
 from lubench.methods.ensemble import Ensemble, averaged
 from lubench.methods.evidential import Evidential
@@ -24,7 +24,7 @@ from lubench.methods.neural import EgemapsFrontEnd, Output
 from lubench.methods.panel import Panel
 from lubench.methods.ridge import Ridge
 from lubench.methods.shares import Shares
-from lubench.scoring import score
+from lubench.models.method import Example, Setup, TrainingSet
 
 SETUP = Setup(("arousal",), per_clip=True, spread_floor=0.01)
 

@@ -15,10 +15,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from lubench.record import Section
-from lubench.reporting import statements
-from lubench.reporting.document import HEADLINE, Picture
-from lubench.results import Results
+from ...storage.plan_record import Section
+from .. import statements
+from ..document import HEADLINE, Picture
+from ..results import Results
 
 #: In inches: a two-column page, on which the type keeps its size.
 WIDTH = 7.0

@@ -7,15 +7,15 @@ import numpy as np
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
-from lubench.record import Section
-from lubench.reporting import statements
-from lubench.reporting.document import Picture, heading
-from lubench.reporting.figures.canvas import Canvas, footer, headline, short
-from lubench.reporting.figures.cast import Cast
-from lubench.reporting.leaderboard import panels_of
-from lubench.reporting.runs import Times, time_note
-from lubench.results import Results
-from lubench.scoring import BETTER
+from ...evaluation.scoring import BETTER
+from ...storage.plan_record import Section
+from .. import statements
+from ..document import Picture, heading
+from ..leaderboard import panels_of
+from ..results import Results
+from ..runs import Times, time_note
+from .canvas import Canvas, footer, headline, short
+from .styles import MethodStyles
 
 _VERDICTS = {
     "row is better": "#1f3b5c",
@@ -26,7 +26,7 @@ _VERDICTS = {
 
 
 def intervals(results: Results, section: Section) -> Iterator[Picture]:
-    metrics, cast = headline(results, [section]), Cast(results, results.methods(section))
+    metrics, cast = headline(results, [section]), MethodStyles(results, results.methods(section))
     if not metrics:
         return
     height = len(section.targets) * (0.17 * len(cast.methods) + 0.5)
@@ -51,7 +51,7 @@ def intervals(results: Results, section: Section) -> Iterator[Picture]:
 
 
 def significance(results: Results, section: Section) -> Iterator[Picture]:
-    metrics, cast = headline(results, [section]), Cast(results, results.methods(section))
+    metrics, cast = headline(results, [section]), MethodStyles(results, results.methods(section))
     if len(names := cast.methods) < 2 or not metrics:
         return
     side = min(0.22 * len(names), 1.8)
@@ -87,7 +87,10 @@ def significance(results: Results, section: Section) -> Iterator[Picture]:
 
 
 def training_time(results: Results, times: Times) -> Iterator[Picture]:
-    corpora, cast = list(times)[:4], Cast(results, (method for own in times.values() for method in own))
+    corpora, cast = (
+        list(times)[:4],
+        MethodStyles(results, (method for own in times.values() for method in own)),
+    )
     if not corpora:
         return
     canvas = Canvas(1, len(corpora), 0.17 * len(cast.methods) + 0.7, sharey=True)

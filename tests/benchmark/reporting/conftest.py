@@ -43,6 +43,6 @@ def folder(tmp_path_factory):
     }
     (root / "study.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
     with pytest.MonkeyPatch.context() as patch, pytest.raises(RunsFailed):  # noqa: PT012
-        patch.setattr("lubench.runner.Tracker", NoTracker)
+        patch.setattr("lubench.engine.runner.Tracker", NoTracker)
         lubench.run(root / "study.yaml", out=root / "out", plugins=[Epochs, Broken], jobs=1, quiet=True)
     return root / "out"

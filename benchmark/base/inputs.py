@@ -1,0 +1,159 @@
+"""The files that a user's code reads by itself, so that no result is served after one has changed.
+
+Python tells an audit hook of every file that it opens. Compiled libraries do not, so a file also counts if
+the code, its variables or its settings name it.
+"""
+
+import os
+import sys
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cache, cached_property
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from .files import cache_folder, digest, file_key
+from .fingerprint import is_harness, source_files
+from .variables import named_values
+
+#: The hash of each file's content, by its path as the code gave it. A missing file's is "".
+Files = dict[str, str]
+#: Stands in `Files` for the place of the code, since a copy of it elsewhere may read other files.
+PLACE = "<code>"
+_SETTLED_SECONDS = 2
+_SYSTEM = [Path(name) for name in ("/proc", "/sys", "/etc", "/usr/share")]
+
+#: What the code of each source file has read in this process. It may keep a file's content for later calls.
+_read: dict[tuple[str, str], Files] = defaultdict(dict)
+_written: set[str] = set()
+_watching: list["Inputs"] = []
+_thread = threading.local()
+
+
+class Inputs:
+    """The files that the code behind `cls` reads, in the `role` of a "method" or of a "feature"."""
+
+    def __init__(self, cls: type, settings: Mapping[str, Any], role: str) -> None:
+        self.cls, self.settings, self.role = cls, settings, role
+
+    @cached_property
+    def sources(self) -> list[str]:
+        """The user's source files."""
+        if is_harness(self.cls.__module__):
+            return []
+        # A class in a notebook has no file, and its module stands in for one.
+        files = source_files(self.cls, harness=False) or {self.cls.__module__: Path(self.cls.__module__)}
+        return sorted(str(file) for name, file in files.items() if not is_harness(name))
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        """Note what the code reads, in any thread, while this is open."""
+        if not self.sources:
+            yield
+            return
+        _install_hook()
+        for path in self._named:
+            self.note(path)
+        _watching.append(self)
+        try:
+            yield
+        finally:
+            _watching.remove(self)
+
+    def note(self, path: str, source: str = "") -> None:
+        """Count a file as it is now."""
+        if not _is_libraries(Path(path).absolute()):
+            _read[self.role, source or self.sources[0]][path] = content_hash(path)
+
+    def include(self, files: Files) -> None:
+        """Count files that another process read for a result that this one uses."""
+        for path in files.keys() - {PLACE}:
+            _read[self.role, self.sources[0]].setdefault(path, files[path])
+
+    def files(self) -> Files:
+        """All that was read so far. A method's include those of its features."""
+        parts = [_read[role, source].copy() for role in ("feature", self.role) for source in self.sources]
+        files = {path: key for part in parts for path, key in part.items() if path not in _written}
+        return files | {PLACE: digest(self.sources)} if files else {}
+
+    def are_current(self, files: Files) -> bool:
+        """Whether `files` are still what the code would read."""
+        return all(
+            key == (digest(self.sources) if path == PLACE else content_hash(path))
+            for path, key in files.items()
+        )
+
+    @cached_property
+    def _named(self) -> list[str]:
+        """The files that it names, alone or within a folder that it names or lies in."""
+        values = [*named_values(self.cls), *self.settings.values()]
+        values += [each for value in values if isinstance(value, list | tuple) for each in value[:1000]]
+        names = {os.path.expanduser(each) for each in values if isinstance(each, str | Path)}  # noqa: PTH111
+        folders = {"", *filter(os.path.isdir, names), *(str(Path(each).parent) for each in self.sources)}
+        paths = {str(Path(folder, name)) for folder in folders for name in names}
+        return sorted(path for path in paths if os.path.isfile(path) and Path(path).stat().st_size)  # noqa: PTH113
+
+
+def content_hash(path: str) -> str:
+    """A hash of a file's bytes, or of a folder's names."""
+    with suppress(OSError):
+        if Path(path).is_dir():
+            return digest(sorted(each.name for each in Path(path).iterdir() if each.name != "__pycache__"))
+        status = Path(path).stat()
+        # A file that is written twice within one tick of the clock keeps its times.
+        fresh = time.time() - status.st_ctime < _SETTLED_SECONDS
+        stamp = status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, fresh and time.time()
+        return _file_key(Path(path).absolute(), stamp) if Path(path).is_file() else ""
+    return ""
+
+
+@cache
+def _file_key(path: Path, stamp: object) -> str:
+    return file_key(path)
+
+
+def _is_libraries(path: Path) -> bool:
+    """Whether a file is code, or belongs to Python, the system or lubench's cache."""
+    homes = Path(os.__file__).parent, cache_folder().absolute(), *_SYSTEM
+    return path.suffix in (".py", ".pyc") or any(map(path.is_relative_to, homes))
+
+
+@cache
+def _install_hook() -> None:
+    sys.addaudithook(_audit)
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if not _watching or event not in ("open", "os.listdir", "os.scandir", "sqlite3.connect"):
+        return
+    if getattr(_thread, "busy", False) or not isinstance(arguments[0], str | bytes | os.PathLike):
+        return
+    path, _thread.busy = os.fsdecode(arguments[0]), True
+    try:
+        writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_CREAT)
+        for inputs in {id(each): each for each in _watching.copy()}.values():
+            source = _caller(sys._getframe(1), inputs.sources)
+            if source is None:
+                continue
+            if writes:
+                _written.add(path)
+            else:
+                inputs.note(path, source)
+    finally:
+        _thread.busy = False
+
+
+def _caller(frame: FrameType | None, sources: list[str]) -> str | None:
+    """The source file for which a file is opened: "" in a library's thread, and None if it is not for one."""
+    while frame:
+        module = frame.f_globals.get("__name__") or ""
+        if frame.f_code.co_filename in sources or module in sources:
+            return frame.f_code.co_filename if frame.f_code.co_filename in sources else module
+        if is_harness(module) or module.startswith(("importlib._", "importlib.metadata")):
+            return None
+        frame = frame.f_back
+    return ""

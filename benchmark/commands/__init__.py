@@ -1,0 +1,1 @@
+"""One module for each command, shared by the command line and the Python API."""

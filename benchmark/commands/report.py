@@ -1,0 +1,33 @@
+"""`lubench report`: the tables, figures and page, from stored predictions."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from ..base.progress import Display, print_result
+from ..reporting.build import write_report
+from ..reporting.markdown import for_terminal
+from ..reporting.ownership import claimed
+from ..storage.plan_record import PlanRecord
+from ..storage.store import Store
+from ..tasks.task import find_task
+from .arguments import Place
+
+
+def report(
+    folder: Place, *, correction: str = "holm", over: str | None = None, quiet: bool = False
+) -> pd.DataFrame:
+    """Rebuild an output folder's tables, figures and page, and return the content of `scores.csv`."""
+    store = Store(Path(folder).expanduser())
+    with claimed(store, PlanRecord.read(store)):
+        return rebuild_report(store, quiet, over, correction)
+
+
+def rebuild_report(
+    store: Store, quiet: bool, over: str | None = None, correction: str = "holm"
+) -> pd.DataFrame:
+    made = write_report(store, find_task(PlanRecord.read(store).task), over, correction)
+    if not quiet:
+        print_result(for_terminal(made.document))
+    Display(quiet).say(f"Results are in {store.root}; open {store.root / 'report.html'}")
+    return made.scores

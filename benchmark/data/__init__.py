@@ -1,0 +1,1 @@
+"""Recordings, ratings, audio and splits, and the contract of a corpus adapter."""

@@ -1,0 +1,213 @@
+"""The data model: a corpus is recordings, and a recording keeps every rater's ratings."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+import numpy as np
+
+from ..base.errors import Problems, UserError
+from .audio import Speech
+from .duplicates import describe_duplicate, find_duplicates
+
+PARTITIONS = ("train", "dev", "test")
+
+
+class Caution(StrEnum):
+    """A fact about a corpus that goes wherever its results go."""
+
+    SYNTHETIC = "Synthetic data"
+    #: The dimensional ratings are computed from something else, such as categorical votes.
+    DERIVED = "Derived labels"
+    INCOMPLETE = "Incomplete copy"
+
+
+class Ratings:
+    """One target's ratings of one recording.
+
+    `values` is [frames, raters] on the 25 Hz grid, or [raters] for a clip. A rating is absent where it
+    is NaN or `mask` is False. `raters` names the columns, if the corpus knows who rated.
+    """
+
+    def __init__(
+        self,
+        values: np.ndarray | Sequence[float],
+        mask: np.ndarray | None = None,
+        raters: Sequence[str] | None = None,
+    ) -> None:
+        array = np.atleast_2d(np.asarray(values, dtype=np.float32))
+        if array.ndim != 2 or (raters is not None and len(raters) != array.shape[1]):
+            raise UserError(f"ratings must be [frames, raters], one name per rater; got {array.shape}")
+        self.values = array if mask is None else np.where(mask, array, np.float32("nan"))
+        if np.isinf(self.values).any():
+            raise UserError("ratings must be finite, or NaN where absent")
+        self.raters = None if raters is None else tuple(raters)
+
+    @property
+    def mask(self) -> np.ndarray:
+        """[frames, raters], True where a rating is present."""
+        return ~np.isnan(self.values)
+
+
+@dataclass(frozen=True)
+class RaterModel:
+    """The truth behind generated ratings: each is an independent Gaussian. Both [frames, targets, raters]."""
+
+    loc: np.ndarray
+    scale: np.ndarray
+
+
+@dataclass(frozen=True)
+class Categories:
+    """The emotions that each outside rater named, and those that the speaker did, if they were asked."""
+
+    perceived: Mapping[str, tuple[str, ...]]
+    self_reported: tuple[str, ...] | None
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """How a corpus's `Categories` become the labels of the categorical task.
+
+    `classes` maps the raters' words to the emotions that are modelled, and `own` names the speaker's label.
+    An emotion is perceived if `least_votes` raters name it, or by default more than half. With `need_both`,
+    only utterances that have an emotion of each label type are kept. `note` is printed under every table.
+    """
+
+    classes: dict[str, str]
+    own: str = "self-report"
+    least_votes: int | None = None
+    need_both: bool = True
+    note: str = ""
+
+    @property
+    def emotions(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.classes.values()))
+
+    def shares(self, given: Collection[tuple[str, ...]]) -> np.ndarray:
+        """For each emotion, the share of the raters who name it."""
+        named = [{self.classes.get(word) for word in words} for words in given]
+        return np.array([sum(each in own for own in named) for each in self.emotions]) / max(len(named), 1)
+
+    def labels(self, categories: Categories) -> np.ndarray | None:
+        """[2, emotions]: the speaker's own labels and the perceived ones. None if it is not kept."""
+        if categories.self_reported is None or not (raters := len(categories.perceived)):
+            return None
+        votes = np.rint(self.shares(categories.perceived.values()) * raters)
+        perceived = votes >= (self.least_votes or raters // 2 + 1)
+        labels = np.stack([self.shares([categories.self_reported]) > 0, perceived])
+        return labels if labels.any(axis=1).all() or not self.need_both else None
+
+
+@dataclass(frozen=True)
+class Markers:
+    """Motion capture of the speaker's face. `positions` is [times, names, 3], with NaN where not seen."""
+
+    names: tuple[str, ...]
+    times: np.ndarray
+    positions: np.ndarray
+
+
+@dataclass(frozen=True)
+class Recording:
+    """One stretch of audio with its ratings by target. A target may be missing.
+
+    `markers` reads the markers when it is called, because few methods need them. If it reads `marker_file`,
+    their features are cached by that file's content.
+    """
+
+    id: str
+    speaker: str
+    partition: str | None
+    speech: Speech
+    ratings: dict[str, Ratings]
+    truth: RaterModel | None = None
+    categories: Categories | None = None
+    markers: Callable[[], Markers] | None = None
+    marker_file: Path | None = None
+    attributes: Mapping[str, str] = field(default_factory=dict)
+    #: Set by the harness: what stays within one partition or fold, if that is wider than the speaker.
+    group: str = ""
+
+    def __post_init__(self) -> None:
+        for name in ("id", "speaker"):
+            object.__setattr__(self, name, str(getattr(self, name)))
+        if not isinstance(self.speech, Speech):
+            raise UserError(f"{self.id}: the audio must be a Speech, as `read_audio` returns")
+        if not (
+            isinstance(self.ratings, dict) and all(isinstance(r, Ratings) for r in self.ratings.values())
+        ):
+            raise UserError(f"{self.id}: the ratings must map each target's name to a Ratings object")
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """What an adapter returns. Construction refuses a corpus that leaks between partitions.
+
+    `left_out` counts what the adapter dropped, by reason. `notes` are printed under every table.
+    `scale` is the lowest and highest rating, if the adapter knows them. For `lubench inspect`, `examples`
+    names some of what is left out, and `expected` gives counts beside those of a complete copy. With a
+    `scheme`, it suits the categorical task; `notes` on its dimensions alone go in `dimensional_notes`.
+    """
+
+    recordings: list[Recording]
+    per_clip: bool
+    left_out: dict[str, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    scale: tuple[float, float] | None = None
+    examples: dict[str, list[str]] = field(default_factory=dict)
+    expected: dict[str, tuple[int, str]] = field(default_factory=dict)
+    scheme: Scheme | None = None
+    dimensional_notes: list[str] = field(default_factory=list)
+    #: Each with a sentence that explains it.
+    cautions: dict[Caution, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        ids: set[str] = set()
+        problems: dict[object, str] = {}
+        by_speaker: dict[str, Recording] = {}
+        for recording in self.recordings:
+            self._check(recording)
+            if recording.id in ids:
+                problems[recording.id] = f"two recordings have the id {recording.id!r}"
+            ids.add(recording.id)
+            first = by_speaker.setdefault(recording.speaker, recording)
+            if first.partition != recording.partition:
+                problems["speaker", first.id] = _leak(f"speaker {recording.speaker!r}", first, recording)
+        for first, second in find_duplicates(self.recordings, [each.partition for each in self.recordings]):
+            problems["audio", first.id] = _leak(
+                describe_duplicate(first.speech, second.speech), first, second
+            )
+        if problems:
+            raise Problems(list(problems.values()))
+
+    def _check(self, recording: Recording) -> None:
+        if recording.partition not in (*PARTITIONS, None):
+            raise UserError(f"{recording.id}: partition {recording.partition!r} is not one of {PARTITIONS}")
+        for target, ratings in recording.ratings.items():
+            if len(ratings.values) != self.rows(recording):
+                raise UserError(
+                    f"{recording.id}: {target} has {len(ratings.values)} rows of ratings, and needs "
+                    f"{self.rows(recording)} (one per {'clip' if self.per_clip else '40 ms frame'})"
+                )
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """The rated dimensions, in order of first appearance."""
+        return tuple(dict.fromkeys(target for recording in self.recordings for target in recording.ratings))
+
+    def partition(self, name: str) -> list[Recording]:
+        """A partition's recordings, sorted by id so that the order of a user's rows changes nothing."""
+        return sorted((r for r in self.recordings if r.partition == name), key=lambda r: r.id)
+
+    def rows(self, recording: Recording) -> int:
+        """How many rows of ratings and predictions a recording has."""
+        return 1 if self.per_clip else recording.speech.frames
+
+
+def _leak(what: str, first: Recording, second: Recording) -> str:
+    return (
+        f"{what} is in two partitions: {first.partition} ({first.id}) and "
+        f"{second.partition} ({second.id}). That would flatter the scores."
+    )

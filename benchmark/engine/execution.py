@@ -1,0 +1,206 @@
+"""Carrying out one run: train it or restore it, and store the predictions that are missing."""
+
+import json
+import traceback
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from safetensors import safe_open
+
+from ..base.cache import DamagedCache
+from ..base.errors import Declined, DiskFull, explain
+from ..base.fingerprint import source_hash
+from ..base.hardware import computing_with, versions
+from ..data.audio import FRAME_RATE
+from ..data.partition import Partition
+from ..features.drift import feature_summary
+from ..features.pretrained import Pretrained
+from ..models import fitting
+from ..models.distributions import is_built_in
+from ..models.fitting import Progress
+from ..models.method import Method
+from ..models.prediction import Prediction
+from ..storage.checkpoints import TrainingState
+from ..storage.store import Store
+from ..study.plan import Run
+from ..tasks.categorical.folds import cross_validate
+from ..tasks.dimensional.protocol import EvalSet
+from .training import train_with_curves
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a run ended, and why if it did not finish."""
+
+    status: Literal["finished", "declined", "failed"]
+    reason: str = ""
+
+
+def is_finished(run: Run, store: Store) -> bool:
+    """Whether the run's record and all its predictions are stored, and still hold."""
+    predicted = (_has_prediction(run, store, reported) for reported in run.corpus.reported)
+    return store.has(run.record) and all(predicted) and run.is_current(store)
+
+
+def is_trained(run: Run, store: Store) -> bool:
+    """Whether the run can predict without a new fit."""
+    return store.has(run.record) and store.has(run.weights) and run.is_current(store)
+
+
+def execute(run: Run, store: Store, threads: int, progress: Progress) -> Outcome:
+    """Do what is missing of a run. An error is stored and returned. Only a full disk is raised."""
+    try:
+        store.sweep(run.folder, f"{run.folder}/predictions")
+        store.remove(run.failure)
+        _discard_if_stale(run, store)
+        with computing_with(threads, run.setup.device), run.identity.inputs.watched():
+            (_cross_validate if run.corpus.folded else _train_and_predict)(run, store, threads, progress)
+        TrainingState(store, run.folder).discard()
+    except Declined as error:
+        return Outcome("declined", str(error))
+    except DiskFull:
+        raise
+    except (Exception, SystemExit) as error:
+        return fail(run, store, explain(error), traceback.format_exc())
+    return Outcome("finished")
+
+
+def fail(run: Run, store: Store, reason: str, trace: str = "") -> Outcome:
+    """Record that a run failed. Its checkpoints stay, for the next attempt."""
+    store.write_json(run.failure, {"run": str(run), "reason": reason, "traceback": trace})
+    return Outcome("failed", reason)
+
+
+def check_raters(method: Method, train: Partition) -> None:
+    """Decline a corpus in which some target never has the raters that the method needs."""
+    for target, most in zip(train.targets, train.labels.count.max(axis=0), strict=True):
+        if most < method.min_raters:
+            raise Declined(f"it needs {method.min_raters} raters, and {target} has at most {most:.0f}")
+
+
+def _discard_if_stale(run: Run, store: Store) -> None:
+    """Remove what was made from files that have changed. Their list goes last, in case this is cut short."""
+    if not run.is_current(store):
+        for name in (run.record, *store.find(f"{run.folder}/**/*.safetensors"), run.inputs):
+            store.remove(name)
+    elif store.has(run.inputs):
+        run.identity.inputs.include(store.read_json(run.inputs)["files"])
+
+
+def _store_inputs(run: Run, store: Store) -> None:
+    """This goes ahead of every file that is made from them."""
+    if files := run.identity.inputs.files():
+        store.write_json(run.inputs, {"files": files})
+
+
+def _journal(run: Run, store: Store, threads: int) -> TrainingState:
+    return TrainingState(store, run.folder, run.setup.device, threads, partial(_store_inputs, run, store))
+
+
+def _has_prediction(run: Run, store: Store, reported: EvalSet) -> bool:
+    """A plugin's distribution is stored by its values at the ratings, so it needs those to be unchanged."""
+    name = run.predictions(reported)
+    if not store.has(name):
+        return False
+    with safe_open(store.root / name, "numpy") as file:
+        labels = json.loads(file.metadata()["lubench"]).get("labels")
+    return labels is None or labels == reported.data.key
+
+
+def _train_and_predict(run: Run, store: Store, threads: int, progress: Progress) -> None:
+    method = _restore(run, store) or _train(run, store, threads, progress)
+    for reported in run.corpus.reported:
+        if not _has_prediction(run, store, reported):
+            _store_prediction(run, store, reported, reported.readout.predict(method, reported.data))
+
+
+def _cross_validate(run: Run, store: Store, threads: int, progress: Progress) -> None:
+    """No weights are kept: each fold has a model of its own, for one use."""
+    assert run.corpus.folded
+    journal = _journal(run, store, threads)
+    decisions = cross_validate(run.method, run.corpus.folded, journal.checkpoint(), journal.curves, progress)
+    if journal.curves:
+        store.write_csv(f"{run.folder}/selection.csv", pd.DataFrame(journal.curves))
+    for reported in run.corpus.reported:
+        _store_prediction(run, store, reported, Prediction(decisions.reshape(len(decisions), -1)))
+    _store_record(run, store, threads, journal.seconds, weights=False)
+
+
+def _store_prediction(run: Run, store: Store, reported: EvalSet, prediction: Prediction) -> None:
+    targets = reported.readout.targets or reported.data.targets
+    about: dict[str, object] = {"rows": reported.data.rows, "targets": targets}
+    if prediction.distribution and not is_built_in(prediction.distribution):
+        columns = [reported.data.targets.index(target) for target in targets]
+        prediction = prediction.evaluated(reported.data.labels, columns)
+        about["labels"] = reported.data.key
+    _store_inputs(run, store)
+    store.write_arrays(run.predictions(reported), prediction.arrays(), **about)
+
+
+def _restore(run: Run, store: Store) -> Method | None:
+    if not is_trained(run, store):
+        return None
+    method: Method = run.method()
+    method.restore(store.read_arrays(run.weights)[0])
+    return method
+
+
+def _train(run: Run, store: Store, threads: int, progress: Progress) -> Method:
+    method: Method = run.method()
+    check_raters(method, run.corpus.train)
+    journal = _journal(run, store, threads)
+    train_with_curves(method, run.corpus.train, run.corpus.monitor, journal, progress)
+    seconds = journal.seconds
+
+    # Nothing of an earlier fit may stand beside this one's, even if the process dies here.
+    for name in (run.record, run.weights, *store.find(f"{run.folder}/predictions/*")):
+        store.remove(name)
+    state = method.state()
+    if state is not None and not _restores(run, method, state):
+        state = None
+    if state is not None:
+        store.write_arrays(run.weights, state)
+    if journal.curves:
+        store.write_csv(f"{run.folder}/curves.csv", pd.DataFrame(journal.curves))
+    _store_record(run, store, threads, seconds, weights=state is not None)
+    return method
+
+
+def _store_record(run: Run, store: Store, threads: int, seconds: float, weights: bool) -> None:
+    unfitted = run.method()
+    record = {
+        "key": run.key,
+        "method": run.choice.cls.name,
+        "settings": unfitted.settings(),
+        "setup": run.setup.as_json(),
+        "corpus": run.corpus.about,
+        "precision": run.setup.precision,
+        "threads": threads,
+        "training_seconds": round(seconds, 2),
+        "weights": weights,
+        "versions": versions(),
+        "source": source_hash(run.choice.cls),
+        "encoder": feature.encoder.key if isinstance(feature := unfitted.feature, Pretrained) else None,
+        "feature": feature_summary(feature) if feature and weights else None,
+    }
+    _store_inputs(run, store)
+    store.write_json(run.record, record)
+
+
+def _restores(run: Run, fitted: Method, state: dict[str, np.ndarray]) -> bool:
+    """Whether `state` holds all that `fit` learnt: a new instance must predict some training audio alike."""
+    sample = run.corpus.train.sample(30 * FRAME_RATE)
+    expected = fitting.predict(fitted, sample).arrays()
+    try:
+        (restored := run.method()).restore(state)
+        found = fitting.predict(restored, sample).arrays()
+        return all(
+            np.allclose(found[name], values, rtol=1e-4, atol=1e-6) for name, values in expected.items()
+        )
+    except (DiskFull, DamagedCache):
+        raise
+    except Exception:
+        return False

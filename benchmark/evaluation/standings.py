@@ -1,0 +1,197 @@
+"""One column of a leaderboard: each method's mean and interval, the tests, the marks and the ties."""
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..base.errors import UserError, unknown
+from .significance import ALPHA, Differences, Sample, holm, margin, paired, rounding, welch
+
+TEST_FIELDS = [
+    *("method_a", "method_b", "test", "alternative", "n", "statistic", "p", "p_adjusted"),
+    *("difference", "ci_low", "ci_high", "effect_size"),
+]
+SUMMARY_FIELDS = ["method", "unit", "n", "mean", "deviation", "ci_low", "ci_high", "mark", "ties_with_best"]
+#: These metrics have no unit and come from terms near 1, so a score near 0 is rounded like a score of 1.
+_UNITLESS = ("ccc_mean", "ccc_std", "kl_gaussian", "kl_t", "nll", "coverage_90", "f1")
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What the tests are over, and how they are corrected."""
+
+    over: str = "seeds"
+    correction: str = "holm"
+
+    def __post_init__(self) -> None:
+        for name, known in (("over", ("seeds", "speakers")), ("correction", ("holm", "none"))):
+            if (value := getattr(self, name)) not in known:
+                raise UserError(f"--{name}: {unknown('value', value, known)}")
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A method's scores in one column. `margin` is half the width of the mean's 95 % interval.
+
+    `tied` includes the `best`. Both are False throughout a column that has no test.
+    """
+
+    n: int
+    mean: float
+    deviation: float
+    margin: float
+    mark: str
+    best: bool
+    tied: bool
+
+
+class Column:
+    """Judges scores, given as (method, seed or speaker, value). A speaker's seeds are averaged.
+
+    `better` is "greater", "less" or the value to be nearest to. Anchors neither get nor give marks. An
+    `incomplete` method, which lacks some runs, gets none, because the seeds that are left may flatter it.
+    """
+
+    def __init__(
+        self,
+        scores: Iterable[tuple[str, Hashable, float]],
+        better: str | float,
+        rules: Rules,
+        anchors: Collection[str] = (),
+        incomplete: Collection[str] = (),
+        metric: str = "",
+    ) -> None:
+        values: dict[str, dict[Hashable, list[float]]] = defaultdict(lambda: defaultdict(list))
+        for method, unit, value in scores:
+            values[method][unit].append(value)
+        self.methods, self.better, self.rules = list(values), better, rules
+        self.alternative = better if isinstance(better, str) else "less"
+        self._scale = 1.0 if metric in _UNITLESS else 0.0
+        shown = {m: {unit: sum(own) / len(own) for unit, own in units.items()} for m, units in values.items()}
+        #: What is tested: the scores, or their offsets from the aim.
+        self.samples = {
+            m: own if isinstance(better, str) else _offsets(own, better) for m, own in shown.items()
+        }
+        self.differences = self.compare(list(self.samples.values()))
+        self._anchor = anchor = np.array([method in anchors for method in values])
+        self._pairs = ~np.eye(len(values), dtype=bool)
+        self._ranked = self._pairs & np.logical_and.outer(~anchor, ~anchor)
+        self.p = np.where(self._pairs, self.differences.p(self.alternative), np.nan)
+        self.p_adjusted = self.p.copy()
+        # Pairs with an anchor form a second family, so that they cost the others no power.
+        for family in (self._ranked, ~self._ranked) if rules.correction == "holm" else ():
+            self.p_adjusted[family] = holm(self.p[family])
+
+        #: Whether a is significantly better than b.
+        self.wins = self.p_adjusted < ALPHA
+        # Nobody has been shown to beat a method of which no run survives.
+        self._all_here = all(method in values or method in anchors for method in incomplete)
+        best, tied = self._ties(np.array([method not in incomplete for method in values]))
+        self.standings = {}
+        for index, (method, sample) in enumerate(shown.items()):
+            own, won = np.array(list(sample.values())), self.wins[index, self._ranked[index]]
+            won &= method not in incomplete
+            n, mark = len(own), "" if not won.any() else "**" if self._all_here and won.all() else "*"
+            with np.errstate(all="ignore"):
+                mean, deviation = float(own.mean()), float(own.std(ddof=1)) if n > 1 else np.nan
+            half = float(margin(deviation / np.sqrt(n), n - 1))
+            ranks = bool(best[index]), bool(tied[index])
+            self.standings[method] = Standing(n, mean, deviation, half, mark, *ranks)
+
+    def compare(self, samples: Sequence[Sample]) -> Differences:
+        """The column's test between any samples of its metric."""
+        test = welch if self.rules.over == "seeds" else paired
+        return test(samples, self._scale)
+
+    @np.errstate(all="ignore")
+    def _ties(self, complete: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Who has the best mean, and who ties with it: down the means, until one is beaten.
+
+        So noise makes no tie. Where a pair has no test, the better mean beats the other. Anchors and methods
+        that are not `complete` can beat others, and get neither.
+        """
+        means = np.array([sum(sample.values()) / len(sample) for sample in self.samples.values()])
+        costs = -means if self.alternative == "greater" else means
+        ahead = costs[:, None] < costs - rounding(np.abs(costs), self._scale)
+        beaten = (self.wins | (ahead & np.isnan(self.p))).any(axis=0)
+        eligible = ~self._anchor & np.isfinite(means)
+        costs = np.where(eligible, costs, np.inf)
+        leader = costs.argmin()
+        tested = eligible & np.isfinite(self.p[leader])
+        # Equal means are best together, also where rounding parts them.
+        best = (costs == costs[leader]) | (eligible & ~tested & ~ahead[leader])
+        tied = complete & (tested | (best & tested.any())) & (costs < costs.min(where=beaten, initial=np.inf))
+        return best & tied, tied
+
+    def untested(self) -> dict[str, list[str]]:
+        """By reason, the methods with an untested pair: those with no test at all, if there are such."""
+        pairs = self._pairs & ~np.logical_and.outer(self._anchor, self._anchor)
+        missing, tests, found = pairs & np.isnan(self.p), self.differences.test, {}
+        never = (missing == pairs).all(axis=1)
+        for test in np.unique(tests[missing]):
+            involved = (missing & (tests == test)).any(axis=1)
+            culprits = involved & never if (involved & never).any() else involved
+            found[str(test).removeprefix("none: ")] = [self.methods[at] for at in np.flatnonzero(culprits)]
+        return found
+
+    def unbeaten_anchors(self) -> dict[str, list[str] | None]:
+        """The anchors that no method is shown to beat, with the methods tested against each: None for all."""
+        found = {}
+        for index in np.flatnonzero(self._anchor & ~self.wins[~self._anchor].any(axis=0)):
+            tested = ~self._anchor & np.isfinite(self.p[:, index])
+            if tested.any():
+                everyone = self._all_here and (tested | self._anchor).all()
+                found[self.methods[index]] = (
+                    None if everyone else [self.methods[at] for at in np.flatnonzero(tested)]
+                )
+        return found
+
+    def tests(self) -> dict[str, Any]:
+        """`TEST_FIELDS` for each ordered pair: those without an anchor first."""
+        pairs = np.concatenate([np.argwhere(self._ranked), np.argwhere(self._pairs & ~self._ranked)])
+        at, each, names = tuple(pairs.T), self.differences, np.array(self.methods, object)
+        half = each.margin
+        numbers = each.n, each.statistic, self.p, self.p_adjusted, each.difference
+        numbers += each.difference - half, each.difference + half, each.effect  # type: ignore[assignment]
+        texts = names[at[0]], names[at[1]], each.test[at].astype(object), self.alternative
+        return dict(zip(TEST_FIELDS, (*texts, *(matrix[at] for matrix in numbers)), strict=True))
+
+    def summary(self) -> dict[str, Any]:
+        """`SUMMARY_FIELDS` for each method."""
+        rows = (
+            (
+                m,
+                self.rules.over,
+                s.n,
+                s.mean,
+                s.deviation,
+                s.mean - s.margin,
+                s.mean + s.margin,
+                s.mark,
+                s.tied,
+            )
+            for m, s in self.standings.items()
+        )
+        return dict(zip(SUMMARY_FIELDS, zip(*rows, strict=True), strict=True))
+
+
+def _offsets(sample: Sample, aim: float) -> Sample:
+    """The values less `aim`, mirrored so that their mean is the distance of the sample's mean from `aim`."""
+    sign = 1 if sum(sample.values()) / len(sample) >= aim else -1
+    return {unit: sign * (value - aim) for unit, value in sample.items()}
+
+
+def stacked(parts: Iterable[Mapping[str, Any]], fields: list[str]) -> pd.DataFrame:
+    """One table from parts that each give some `fields`: as equally long sequences, or as single values."""
+    columns: dict[str, list[Any]] = {name: [] for name in fields}
+    for part in parts:
+        size = max(len(v) for v in part.values() if isinstance(v, np.ndarray | tuple | list))
+        for name, column in columns.items():
+            value = part.get(name)
+            value = value.tolist() if isinstance(value, np.ndarray) else value
+            column.extend(value if isinstance(value, tuple | list) else [value] * size)
+    return pd.DataFrame(columns)

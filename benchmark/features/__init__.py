@@ -1,0 +1,1 @@
+"""What methods take as input: openSMILE, pretrained encoders, supplied features and the face."""

@@ -1,0 +1,1 @@
+"""The contract of a method, its predictions and distributions, and the registry."""

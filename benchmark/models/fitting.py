@@ -1,0 +1,49 @@
+"""Fitting a method and predicting with it, so that the results depend on the seed and nothing else."""
+
+import os
+import threading
+from collections.abc import Callable
+
+from ..base import randomness
+from ..data.partition import Example, Partition
+from .method import Checkpoint, Method, TrainingSet
+from .prediction import Prediction
+
+#: Takes the number of finished epochs, and of all.
+Progress = Callable[[int, int], None]
+
+
+def fit(
+    method: Method,
+    examples: list[Example],
+    end_epoch: Callable[..., None] = lambda epoch, epochs, **values: None,
+    new_checkpoint: Callable[[], Checkpoint] = Checkpoint,
+) -> None:
+    """Fit `method` from its seed, and leave the global generators as they were."""
+    owner = os.getpid(), threading.get_ident()
+
+    def checkpoint() -> Checkpoint:
+        # Loops in other threads or processes start in no fixed order, so they could take each other's.
+        return new_checkpoint() if (os.getpid(), threading.get_ident()) == owner else Checkpoint()
+
+    given = TrainingSet(examples, end_epoch)
+    vars(given)["checkpoint"] = checkpoint
+    with randomness.borrowed(method.setup.device):
+        randomness.seed(method.setup.seed, method.setup.device)
+        method.fit(given)
+
+
+def predict(method: Method, partition: Partition, median_frames: int = 1) -> Prediction:
+    """Predict every recording, each from its own seed, and median-filter within it."""
+    parts = []
+    with randomness.borrowed(method.setup.device):
+        for recording, rows in zip(partition.recordings, partition.rows, strict=True):
+            randomness.seed(randomness.derived(method.setup.seed, recording.speech.key), method.setup.device)
+            part = method.predict(recording.speech)
+            if not isinstance(part, Prediction):
+                raise TypeError(f"predict must return a Prediction, not {type(part).__name__}")
+            if part.mean.shape != (expected := (rows, len(partition.targets))):
+                raise ValueError(f"predict must return [rows, targets] = {expected}, not {part.mean.shape}")
+            # Copied even when unfiltered, in case the method reuses its arrays.
+            parts.append(part.median_filtered(median_frames))
+    return Prediction.join(parts)

@@ -1,0 +1,87 @@
+"""Keeping an unfinished fit in its run's folder, so that it can go on exactly where it stopped."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..base import randomness
+from ..models.method import Checkpoint
+from .store import Store
+
+#: An interruption loses at most this many seconds, and at most a tenth of what the process has trained.
+_LONGEST_GAP = 120
+#: On a slow disk, the gap grows to this many times what saving takes.
+_GAP_PER_SAVE = 50
+
+
+@dataclass
+class TrainingState:
+    """One fit's curves and time so far, and its checkpoints: one for each training loop that it starts."""
+
+    store: Store
+    folder: str
+    device: str = "cpu"
+    threads: int = 1
+    #: Called ahead of each checkpoint.
+    before_saving: Callable[[], None] = lambda: None
+    curves: list[dict[str, float]] = field(default_factory=list)
+    started: float = field(default_factory=time.perf_counter)
+    loops: int = 0
+
+    @property
+    def seconds(self) -> float:
+        """The training time, with that of the processes whose work this one continues."""
+        return time.perf_counter() - self.started
+
+    def checkpoint(self) -> Checkpoint:
+        """The next loop's checkpoint."""
+        self.loops += 1
+        return _Stored(self, f"{self.folder}/checkpoint-{self.loops}.safetensors")
+
+    def saved_seconds(self) -> float:
+        """The training time that the stored checkpoints hold."""
+        names = filter(self.store.has, self.store.find(f"{self.folder}/checkpoint-*"))
+        return max((self.store.read_arrays(name)[1]["seconds"] for name in names), default=0)
+
+    def discard(self) -> None:
+        """Remove the checkpoints."""
+        for name in self.store.find(f"{self.folder}/checkpoint-*"):
+            self.store.remove(name)
+
+
+class _Stored(Checkpoint):
+    def __init__(self, journal: TrainingState, name: str) -> None:
+        self.journal, self.name = journal, name
+        self.opened = self.saved = time.perf_counter()
+        self.cost = 0.01
+
+    def load(self) -> dict[str, np.ndarray] | None:
+        if not self.journal.store.has(self.name):
+            return None
+        state, about = self.journal.store.read_arrays(self.name)
+        if about["threads"] != self.journal.threads:
+            logging.getLogger("lubench").warning(
+                f"Warning: {self.journal.folder} began with {about['threads']} threads and goes on with "
+                f"{self.journal.threads}, so it rounds differently from an undisturbed run."
+            )
+        randomness.restore(about["randomness"], self.journal.device)
+        self.journal.curves[:] = about["curves"]
+        self.journal.started = time.perf_counter() - about["seconds"]
+        return state
+
+    def due(self) -> bool:
+        now = time.perf_counter()
+        return now - self.saved > max(min((now - self.opened) / 10, _LONGEST_GAP), _GAP_PER_SAVE * self.cost)
+
+    def save(self, state: dict[str, np.ndarray]) -> None:
+        journal, start = self.journal, time.perf_counter()
+        journal.before_saving()
+        about = {"randomness": randomness.state(journal.device), "curves": journal.curves}
+        journal.store.write_arrays(
+            self.name, state, **about, seconds=journal.seconds, threads=journal.threads
+        )
+        self.saved = time.perf_counter()
+        self.cost = self.saved - start

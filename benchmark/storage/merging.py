@@ -1,0 +1,157 @@
+"""`lubench merge`: one output folder from several, such as those of several machines."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import PureWindowsPath
+
+import numpy as np
+
+from ..base.errors import UserError
+from ..base.inputs import PLACE
+from .plan_record import MOST_METHODS, Entry, MethodInfo, PlanRecord, Section
+from .store import Store
+
+
+@dataclass(frozen=True)
+class Merge:
+    """The joint plan, each of its entries with the folder that holds it, and the files of labels."""
+
+    record: PlanRecord
+    entries: list[tuple[Store, Entry]]
+    labels: set[tuple[Store, str]]
+
+    def write(self, out: Store) -> None:
+        """Copy the labels and the runs to `out`, and then write the plan."""
+        for store, name in self.labels:
+            out.copy(store, name)
+        # Two folders may hold one run, with predictions for different partitions.
+        for folder, store in {entry.run: store for store, entry in reversed(self.entries)}.items():
+            out.copy_run(store, folder)
+        for store, entry in self.entries:
+            if entry.status == "finished" and not out.has(entry.predictions):
+                out.copy(store, entry.predictions)
+        self.record.write(out)
+
+
+def plan_merge(sources: Sequence[Store]) -> Merge:
+    """Join the folders' plans without writing anything. Results that must not share a table are refused."""
+    records = [(store, PlanRecord.read(store)) for store in sources]
+    for store, record in records:
+        if not all(section.protocol for section in record.sections):
+            raise UserError(
+                f"{store.root}: is from a lubench that recorded too little to merge safely. Repeat its "
+                "`lubench run` command, which keeps the finished runs."
+            )
+    if len({record.task for _, record in records}) > 1:
+        raise UserError("some of the folders are of the dimensional task and some of the categorical one")
+    methods, about = _methods(records)
+    sections, labels = _sections(records)
+    chosen: dict[object, tuple[Store, Entry]] = {}
+    for store, record in records:
+        for entry in record.entries:
+            home, first = chosen.setdefault(key := (entry.place, entry.method, entry.seed), (store, entry))
+            if entry.source and first.run != entry.run:
+                raise UserError(
+                    f"{home.root} and {store.root} hold other predictions for {entry.method}, seed "
+                    f"{entry.seed}"
+                )
+            if first.status != "finished" and entry.status == "finished":
+                chosen[key] = store, entry
+    _refuse_other_inputs((store, entry) for store, record in records for entry in record.entries)
+    for store, entry in chosen.values():
+        if entry.status == "finished":
+            store.require(entry.predictions)
+
+    entries = [replace(entry, labels=labels[entry.place][1]) for _, entry in chosen.values()]
+    plans = [record for _, record in records]
+    merged = PlanRecord(
+        " + ".join(dict.fromkeys(plan.name for plan in plans)),
+        " ".join(dict.fromkeys(plan.description for plan in plans)),
+        len({entry.seed for entry in entries}),
+        methods,
+        list(dict.fromkeys(anchor for plan in plans for anchor in plan.anchors)),
+        sections,
+        sorted(entries, key=lambda entry: entry.seed),
+        list(dict.fromkeys(axis for plan in plans for axis in plan.axes)),
+        about,
+    )
+    return Merge(merged, list(chosen.values()), set(labels.values()))
+
+
+def _refuse_other_inputs(runs: Iterable[tuple[Store, Entry]]) -> None:
+    """Refuse a method whose runs read files of one name and different content."""
+    first: dict[tuple[str, str], tuple[Store, set[str]]] = {}
+    for store, entry in runs:
+        name, contents = f"{entry.run}/inputs.json", defaultdict(set)
+        for path, key in store.read_json(name)["files"].items() if store.has(name) else ():
+            if path != PLACE:
+                contents[PureWindowsPath(path).name].add(key)
+        for file, keys in contents.items():
+            home, known = first.setdefault((entry.method, file), (store, keys))
+            if home != store and known != keys:
+                raise UserError(
+                    f"{home.root} and {store.root} each have a method {entry.method!r}, and they read "
+                    f"different content from {file}. Repeat one command with an equal file."
+                )
+
+
+def _methods(
+    records: list[tuple[Store, PlanRecord]],
+) -> tuple[dict[str, dict[str, object]], dict[str, MethodInfo]]:
+    methods: dict[str, dict[str, object]] = {}
+    about: dict[str, MethodInfo] = {}
+    homes: dict[str, Store] = {}
+    for store, record in records:
+        for label, settings in record.methods.items():
+            ours, first = record.about[label], about.get(label, record.about[label])
+            known, home = methods.setdefault(label, settings), homes.setdefault(label, store)
+            differing = [name for name in known | settings if known.get(name) != settings.get(name)]
+            differing += ["precision"] * (
+                ours.precision != first.precision and "precision" not in record.axes
+            )
+            if differing or ours.identity != first.identity:
+                cause = ", ".join(differing) or "code, or the version of lubench or openSMILE"
+                raise UserError(
+                    f"{home.root} and {store.root} each have a method {label!r}, and they differ in: "
+                    f"{cause}. Repeat one command with equal settings, or with another name for the method."
+                )
+            about[label] = replace(first if first.axes else ours, axes=first.axes | ours.axes)
+    if len(methods) > MOST_METHODS:
+        raise UserError(f"the folders have {len(methods)} methods, and a table takes {MOST_METHODS}")
+    return methods, about
+
+
+def _sections(
+    records: list[tuple[Store, PlanRecord]],
+) -> tuple[list[Section], dict[object, tuple[Store, str]]]:
+    """The sections, and by its place the labels of each."""
+    sections: dict[object, Section] = {}
+    labels: dict[object, tuple[Store, str]] = {}
+    same = cache(_same_labels)
+    for store, record in records:
+        files = {entry.place: entry.labels for entry in record.entries}
+        for section in record.sections:
+            store.require(files[section.place])
+            first = sections.setdefault(section.place, section)
+            home = labels.setdefault(section.place, (store, files[section.place]))
+            if not _same_protocol(first, section) or not same(*home, store, files[section.place]):
+                notes = [note for note in section.notes if note not in first.notes]
+                notes += [note for note in first.notes if note not in section.notes]
+                raise UserError(
+                    f"{home[0].root} and {store.root} differ in the audio, the ratings or the protocol of "
+                    f"{section.title}, so their scores cannot share a table. "
+                    + " ".join(f"Only one says: {note}" for note in notes[:2])
+                )
+            sections[section.place] = replace(first, notes=list(dict.fromkeys(first.notes + section.notes)))
+    return list(sections.values()), labels
+
+
+def _same_protocol(a: Section, b: Section) -> bool:
+    alike = (a.protocol, len(a.signature)) == (b.protocol, len(b.signature))
+    return alike and np.allclose(a.signature, b.signature, rtol=1e-5, atol=1e-5)
+
+
+def _same_labels(store: Store, name: str, other: Store, other_name: str) -> bool:
+    return store.read_truth(name).is_close_to(other.read_truth(other_name))

@@ -1,0 +1,1 @@
+"""What the folders of earlier releases need, in order to open whole and to predict as they did."""

@@ -1,0 +1,1 @@
+"""One package for each task, with all that differs between tasks."""
