@@ -5,15 +5,20 @@ the code, its variables or its settings name it.
 """
 
 import os
+import re
 import sys
+import tempfile
 import threading
 import time
+from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import is_dataclass
 from functools import cache, cached_property
+from itertools import islice, product
 from pathlib import Path
-from types import FrameType
+from types import FrameType, SimpleNamespace
 from typing import Any
 
 from .files import cache_folder, digest, file_key
@@ -24,12 +29,15 @@ from .variables import named_values
 Files = dict[str, str]
 #: Stands in `Files` for the place of the code, since a copy of it elsewhere may read other files.
 PLACE = "<code>"
-_SETTLED_SECONDS = 2
+#: Follows a folder's path in `Files`, for all the files below it.
+TREE = "/**"
+_FILE_NAME = re.compile(r"\S*\w\.[A-Za-z]\w{0,11}")
+_SETTLED_SECONDS, _MOST_ITEMS, _MOST_FILES = 2, 10_000, 1_000_000
 _SYSTEM = [Path(name) for name in ("/proc", "/sys", "/etc", "/usr/share")]
 
 #: What the code of each source file has read in this process. It may keep a file's content for later calls.
 _read: dict[tuple[str, str], Files] = defaultdict(dict)
-_written: set[str] = set()
+_written: set[Path] = set()
 _watching: list["Inputs"] = []
 _thread = threading.local()
 
@@ -75,9 +83,9 @@ class Inputs:
             _read[self.role, self.sources[0]].setdefault(path, files[path])
 
     def files(self) -> Files:
-        """All that was read so far. A method's include those of its features."""
+        """All that was read so far, less the code's own output. A method's include those of its features."""
         parts = [_read[role, source].copy() for role in ("feature", self.role) for source in self.sources]
-        files = {path: key for part in parts for path, key in part.items() if path not in _written}
+        files = {path: key for part in parts for path, key in part.items() if not _is_output(path, key)}
         return files | {PLACE: digest(self.sources)} if files else {}
 
     def are_current(self, files: Files) -> bool:
@@ -89,18 +97,54 @@ class Inputs:
 
     @cached_property
     def _named(self) -> list[str]:
-        """The files that it names, alone or within a folder that it names or lies in."""
-        values = [*named_values(self.cls), *self.settings.values()]
-        values += [each for value in values if isinstance(value, list | tuple) for each in value[:1000]]
-        names = {os.path.expanduser(each) for each in values if isinstance(each, str | Path)}  # noqa: PTH111
-        folders = {"", *filter(os.path.isdir, names), *(str(Path(each).parent) for each in self.sources)}
-        paths = {str(Path(folder, name)) for folder in folders for name in names}
-        return sorted(path for path in paths if os.path.isfile(path) and Path(path).stat().st_size)  # noqa: PTH113
+        """The files and folders that it names, alone or within a folder that it names or lies in."""
+        names = set(_texts([*named_values(self.cls), self.settings]))
+        homes = {"", *(str(Path(each).parent) for each in self.sources)}
+        # A file that is missing now may be read once it is there.
+        found = {str(Path(home, name)) for home in homes for name in names if _FILE_NAME.fullmatch(name)}
+        for folder, name in product(homes | set(filter(os.path.isdir, names)), names):
+            path = Path(folder, name)
+            with suppress(OSError, ValueError):
+                if path.is_file() and path.stat().st_size:
+                    found.add(str(path))
+                elif path.is_dir() and not _holds(path, [*homes, tempfile.gettempdir()]):
+                    found.add(f"{path}{TREE}")
+        return sorted(found)
+
+
+def _texts(value: Any, depth: int = 4) -> Iterator[str]:
+    """The texts and paths in a value, also in containers and in the attributes of simple objects."""
+    if isinstance(value, str | Path):
+        yield os.path.expanduser(value)  # noqa: PTH111
+    elif depth:
+        if is_dataclass(value) or isinstance(value, SimpleNamespace | Namespace):
+            value = getattr(value, "__dict__", {})
+        items = value.values() if isinstance(value, Mapping) else value
+        if isinstance(value, Mapping | list | tuple | set | frozenset):
+            for item in islice(items, _MOST_ITEMS):
+                yield from _texts(item, depth - 1)
+
+
+def _holds(folder: Path, others: list[str]) -> bool:
+    """Whether a folder holds any of the others, and so much more than the code's data."""
+    return any(Path(other).resolve().is_relative_to(folder.resolve()) for other in others)
+
+
+def _is_output(path: str, key: str) -> bool:
+    """Whether the code wrote it. Compiled writers are not seen, but a file that is gone again was temporary."""
+    whole = Path(path.removesuffix(TREE)).absolute()
+    if path.endswith(TREE):
+        return any(each.is_relative_to(whole) for each in _written.copy())
+    return whole in _written or (key != "" and not whole.exists())
 
 
 def content_hash(path: str) -> str:
-    """A hash of a file's bytes, or of a folder's names."""
-    with suppress(OSError):
+    """A hash of a file's bytes, of a folder's names, or of the sizes and times in a `TREE`."""
+    with suppress(OSError, ValueError):
+        if path.endswith(TREE):
+            files = (each for each in Path(path.removesuffix(TREE)).rglob("*") if each.is_file())
+            stamps = ((str(each), each.stat()) for each in islice(files, _MOST_FILES))
+            return digest(sorted((name, status.st_size, status.st_mtime_ns) for name, status in stamps))
         if Path(path).is_dir():
             return digest(sorted(each.name for each in Path(path).iterdir() if each.name != "__pycache__"))
         status = Path(path).stat()
@@ -140,7 +184,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
             if source is None:
                 continue
             if writes:
-                _written.add(path)
+                _written.add(Path(path).absolute())
             else:
                 inputs.note(path, source)
     finally:

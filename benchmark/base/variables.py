@@ -16,9 +16,15 @@ def variables_hash(cls: type) -> str:
     """Hash the class's attributes, and the global, enclosing and environment variables that it names."""
     hashes = []
     for value in named_values(cls):
+        # Only a set is hashed in sorted order.
+        value = set(value) if isinstance(value, frozenset) else value
         with suppress(Exception):  # a lock or an open file has no value to hash
-            # Only a set is hashed in sorted order.
-            hashes.append(digest(set(value) if isinstance(value, frozenset) else value))
+            try:
+                hashes.append(digest(value))
+            except (TypeError, ValueError):  # JSON takes few kinds of keys
+                import joblib
+
+                hashes.append(joblib.hash(value))
     return digest(hashes)
 
 

@@ -13,7 +13,10 @@ def behaviour(choice: ComponentSpec, per_clip: bool) -> str:
     """A hash that is equal, within this process, for methods whose code and effective settings are."""
     method = choice.build()
     # A subclass may have its own use for a setting that its base ignores.
-    ignored = method.ignored(per_clip) - _used_by_subclasses(choice.cls)
+    used = _used_by_subclasses(choice.cls)
+    ignored = method.ignored(per_clip) - used
+    if used & {"name", "__name__", "__qualname__"}:
+        return digest(choice.cls.name, method.settings())
     settings = {name: value for name, value in method.settings().items() if name not in ignored}
     return digest(settings, _class(choice.cls, ignored | method.settings().keys()))
 

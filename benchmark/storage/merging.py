@@ -9,7 +9,7 @@ from pathlib import PureWindowsPath
 import numpy as np
 
 from ..base.errors import UserError
-from ..base.inputs import PLACE
+from ..base.inputs import PLACE, TREE
 from .plan_record import MOST_METHODS, Entry, MethodInfo, PlanRecord, Section
 from .store import Store
 
@@ -86,7 +86,7 @@ def _refuse_other_inputs(runs: Iterable[tuple[Store, Entry]]) -> None:
     for store, entry in runs:
         name, contents = f"{entry.run}/inputs.json", defaultdict(set)
         for path, key in store.read_json(name)["files"].items() if store.has(name) else ():
-            if path != PLACE:
+            if path != PLACE and not path.endswith(TREE):
                 contents[PureWindowsPath(path).name].add(key)
         for file, keys in contents.items():
             home, known = first.setdefault((entry.method, file), (store, keys))

@@ -1,6 +1,7 @@
 """What decides how a method trains: as a key for its runs, and as a check in another process."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..base import randomness
@@ -32,14 +33,21 @@ class Identity:
     files: dict[Path, str]
 
     @classmethod
-    def of(cls, choice: ComponentSpec) -> "Identity":
-        method: Learner = choice.build()
+    def of_all(cls, choices: Mapping[str, ComponentSpec]) -> dict[str, "Identity"]:
+        """By label. Trying a feature may set the variables that it names, so that comes last."""
+        methods: dict[str, Learner] = {label: choice.build() for label, choice in choices.items()}
+        found = {label: cls._of(choice, methods[label]) for label, choice in choices.items()}
+        features = {label: method.feature for label, method in methods.items() if method.feature}
+        return found | {label: replace(found[label], feature=each.key) for label, each in features.items()}
+
+    @classmethod
+    def _of(cls, choice: ComponentSpec, method: Learner) -> "Identity":
         own, feature = _own(choice), method.feature
         values = digest(method.settings()), variables_hash(own)
         # The data enter a run's key by content, so the code that prepares them need not.
         source = fingerprint(choice.cls), fingerprint(fitting, randomness, harness=False)
         key = digest(choice.cls.__qualname__, choice.cls.name, values, feature and feature.definition, source)
-        planned = key, feature.key if feature else None, Inputs(choice.cls, method.settings(), "method")
+        planned = key, None, Inputs(choice.cls, method.settings(), "method")
         if own.__module__ == "__main__" or "<locals>" in own.__qualname__:
             files = (source_files(choice.cls) or {}).items()
             return cls(

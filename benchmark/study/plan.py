@@ -127,7 +127,7 @@ def make_plan(experiment: Experiment, allocation: Allocation, display: Display) 
     grid, equals = distinct(experiment.grid, {staged.setup.per_clip for _, staged in corpora})
     experiment = replace(experiment, grid=grid)
     methods, runs, sections = experiment.methods, [], []
-    identities = {label: Identity.of(choice) for label, choice in methods.items()}
+    identities = Identity.of_all(methods)
     reducible = [label for label, choice in methods.items() if choice.build().reducible]
     for condition, staged in corpora:
         config = condition.config

@@ -20,6 +20,9 @@ from lubench import Feature, Method, Prediction
 
 HERE = pathlib.Path(__file__).parent
 GLOBAL = float((HERE / "gain.txt").read_text())
+TABLE = {("gain", 0): GLOBAL}
+PLACES = {"gain": str(HERE / "gain.safetensors")}
+FOLDER, LATER = HERE / "embeddings", HERE / "later.txt"
 
 @functools.cache
 def remembered():
@@ -52,6 +55,10 @@ WAYS = {
     "global": "GLOBAL",
     "memoised": "remembered()",
     "compiled reader": 'float(load_file(HERE / "gain.safetensors")["gain"][0])',
+    "tuple keys": 'TABLE["gain", 0]',
+    "named in a mapping": 'float(load_file(PLACES["gain"])["gain"][0])',
+    "named folder": 'float(load_file(FOLDER / str(len("own")))["gain"][0])',
+    "optional file": "float(open(LATER).read()) if os.path.exists(LATER) else 1",
     "environment": 'float(os.environ["GAIN"])',
 }
 
@@ -59,6 +66,10 @@ WAYS = {
 def set_gain(folder, gain, monkeypatch):
     (folder / "gain.txt").write_text(str(gain))
     save_file({"gain": np.array([gain], float)}, folder / "gain.safetensors")
+    (folder / "embeddings").mkdir(exist_ok=True)
+    shutil.copy(folder / "gain.safetensors", folder / "embeddings/3")
+    if gain != 1:
+        (folder / "later.txt").write_text(str(gain))
     monkeypatch.setenv("GAIN", str(gain))
 
 
@@ -136,3 +147,28 @@ def test_runs_that_read_different_files_are_not_merged(tmp_path, clips, monkeypa
     )
     with pytest.raises(UserError, match=r"different content from gain\.safetensors"):
         lubench.merge([tmp_path / "out0", tmp_path / "out2"], tmp_path / "b", quiet=True)
+
+
+OWN_OUTPUT = """
+import tempfile, torch
+MODEL = None
+
+def gain():
+    global MODEL
+    MODEL = 1.0
+    with open(HERE / "calls.log", "a") as log:
+        log.write("called")
+    with tempfile.TemporaryDirectory() as folder:
+        torch.save(torch.ones(1), pathlib.Path(folder, "best.pt"))
+        return torch.load(pathlib.Path(folder, "best.pt")).item()
+"""
+
+
+@pytest.mark.parametrize("source", [IN_FEATURE, IN_FIT], ids=["feature", "fit"])
+def test_a_plugins_own_logs_and_temporary_files_rerun_nothing(tmp_path, clips, monkeypatch, source):
+    plugin, out = plugin_in(tmp_path / "lab", OWN_OUTPUT + source.format(gain="gain()")), tmp_path / "out"
+    set_gain(plugin.parent, 1, monkeypatch)
+    means(clips, out, plugin)
+    when = trained(out)
+    means(clips, out, plugin)
+    assert trained(out) == when

@@ -98,3 +98,16 @@ def test_the_waveform_stack_predicts_with_dropout_as_it_trained(tmp_path, clips)
     }
     assert min(scores[1], scores[4]) > scores[0] + 0.4, scores
     assert np.isclose(scores[1], scores[4], atol=0.05)
+
+
+class ByName(Loudness):
+    name = "narrow"
+
+    def fit(self, train):
+        super().fit(train)
+        self.spread = self.spread * len(self.name)
+
+
+def test_methods_that_read_their_names_are_not_equal(tmp_path, clips):
+    scores = study(tmp_path / "out", clips, [ByName, type("Wide", (ByName,), {"name": "much-wider"})])
+    assert set(scores["method"]) == {"narrow", "much-wider"}
