@@ -9,9 +9,7 @@ def squared_errors(mean: np.ndarray, labels: Labels) -> np.ndarray:
     """[rows, targets]: the single ratings' mean squared distance from `mean`."""
     if not labels.count.any(axis=0).all():
         raise Declined("the training speakers that it holds out have no ratings of some target")
-    return ((labels.ratings - mean[..., None].astype(np.float64)) ** 2 * labels.mask).sum(
-        -1
-    ) / labels.count.clip(min=1)
+    return labels.row_means(lambda ratings, rows: (ratings - mean[rows, :, None].astype(np.float64)) ** 2)
 
 
 def concordant(predicted: np.ndarray, truth: np.ndarray) -> tuple[float, float]:

@@ -18,10 +18,8 @@ class Constant(Method):
         labels = train.labels
         self.mean = labels.average(labels.mean.astype(np.float64))
         self.spread = labels.average(labels.spread.astype(np.float64), RATERS_FOR_SPREAD)
-        # One rater at a time, because a large corpus's ratings would fill the memory in float64.
-        raters = zip(labels.ratings.T, labels.mask.T, strict=True)
-        squares = sum(((ratings.T - self.mean) * mask.T) ** 2 for ratings, mask in raters)
-        variance = labels.average(squares / labels.count.clip(min=1))
+        squares = labels.row_means(lambda ratings, _: (ratings - self.mean[:, None]) ** 2)
+        variance = labels.average(squares)
         self.deviation = np.maximum(np.sqrt(variance), labels.floored_spread.min(axis=0))
 
     def predict(self, speech: Speech) -> Prediction:

@@ -19,10 +19,9 @@ class Histogram(Constant):
 
     def fit(self, train: TrainingSet) -> None:
         super().fit(train)
-        labels = train.labels
         self.loc = np.linspace(*self.setup.limits, self.levels, axis=1)
         edges = [np.r_[-np.inf, (own[1:] + own[:-1]) / 2, np.inf] for own in self.loc]
-        given = (labels.ratings[:, target][labels.mask[:, target]] for target in range(len(self.mean)))
+        given = (train.labels.ratings_of(target) for target in range(len(self.mean)))
         # One more rating at each level, so that none is impossible.
         self.counts = np.array([np.histogram(*each)[0] + 1 for each in zip(given, edges, strict=True)])
 

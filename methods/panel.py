@@ -1,8 +1,8 @@
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 
-from lubench import Declined, GaussianMixture, Labels, Method, Prediction, Speech, TrainingSet
+from lubench import Declined, Distribution, GaussianMixture, Labels, Method, Prediction, Speech, TrainingSet
 from lubench.kit import RATERS_FOR_SPREAD, Bounds, is_built_in
 
 from ._calibration import concordant, squared_errors
@@ -79,9 +79,9 @@ class Panel(Ensemble):
         self.width = np.sqrt(labels.average(squared_errors(given.mean(), labels) / given.deviation() ** 2))
         misses = []
         for remedy in _REMEDIES:
-            blurred: Any = self._adjusted(found, np.tile(remedy, (len(rated), 1))).distribution
-            inside = np.abs(blurred.cdf(labels.ratings) - 0.5) <= 0.45
-            misses.append(np.abs(labels.average(inside) - 0.9).clip(min=self.slack))
+            blurred = self._adjusted(found, np.tile(remedy, (len(rated), 1))).distribution
+            assert blurred
+            misses.append(np.abs(_coverage(blurred, labels) - 0.9).clip(min=self.slack))
         self.remedy = _REMEDIES[np.argmin(misses, axis=0)]
 
     def _adjusted(self, found: Prediction, remedy: np.ndarray) -> Prediction:
@@ -101,3 +101,10 @@ class Panel(Ensemble):
             spread.clip(min=self.setup.spread_floor),
             GaussianMixture(loc, scale, given.weights),
         )
+
+
+def _coverage(given: Distribution, labels: Labels) -> np.ndarray:
+    """For each target, the share of ratings inside the central 90 % interval."""
+    return labels.average(
+        labels.row_means(lambda ratings, rows: np.abs(given[rows].cdf(ratings) - 0.5) <= 0.45)
+    )

@@ -7,8 +7,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from typing import TypeVar
 
-import numpy as np
-
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -50,7 +48,6 @@ def batches(sizes: Iterable[int]) -> Iterator[slice]:
         yield slice(start, stop)
 
 
-def row_batches(ratings: np.ndarray) -> list[slice]:
-    """The rows of [rows, targets, raters], in runs of about `BATCH_RATINGS` ratings."""
-    step = max(BATCH_RATINGS // max(ratings[:1].size, 1), 1)
-    return [slice(start, start + step) for start in range(0, len(ratings), step)]
+def batch_rows(row_size: int) -> int:
+    """How many rows of `row_size` ratings make a batch."""
+    return max(BATCH_RATINGS // max(row_size, 1), 1)

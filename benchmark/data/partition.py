@@ -1,22 +1,25 @@
 """A corpus's partitions, with their labels prepared for training and scoring."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Iterable, Iterator
+from copy import copy
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from ..base import ragged
 from ..base.cache import CachedArray, write_blocks
 from ..base.errors import UserError
 from ..base.files import digest
 from ..base.fingerprint import fingerprint
 from ..base.parallel import batches
 from .audio import Speech
-from .corpus import Corpus, Recording
-from .labels import Labels
-from .raters import agreement
+from .corpus import Corpus, Ratings, Recording
+from .labels import NO_RATER, PER_RATING, Labels
+from .raters import agreement, rater_index
 
 
 @dataclass(frozen=True)
@@ -44,58 +47,69 @@ class Partition:
     recordings: list[Recording]
     targets: tuple[str, ...]
     rows: list[int]
-    #: One for each field of `Labels`.
+    #: One for each array of `Labels.flat`.
     arrays: tuple[CachedArray, ...]
+    #: Each recording's number of raters.
+    widths: list[int] = field(default_factory=list)
+    #: The names of the corpus's raters, by their index.
+    raters: tuple[str, ...] = ()
 
     @classmethod
     def prepare(cls, corpus: Corpus, recordings: list[Recording], floor: Any, weighted: bool) -> "Partition":
-        """Label `recordings`, with the evaluator-weighted mean if `weighted`."""
-        targets, rows = corpus.targets, [corpus.rows(recording) for recording in recordings]
-        width = max((r.values.shape[1] for each in recordings for r in each.ratings.values()), default=1)
+        """Label `recordings`, with the evaluator-weighted mean if `weighted`.
+
+        They are the corpus's own, or copies of them with thinned or delayed ratings.
+        """
+        targets, index = corpus.targets, rater_index(corpus)
+        rows = [corpus.rows(recording) for recording in recordings]
+        widths = [max([1, *(r.values.shape[1] for r in each.ratings.values())]) for each in recordings]
+        named = (given.raters is not None for each in recordings for given in each.ratings.values())
+        if weighted and corpus.per_clip and not all(named):
+            raise UserError("the evaluator-weighted mean of clip ratings needs the raters' ids")
+
+        def indices(given: Ratings) -> list[int]:
+            return [index.get(str(name), NO_RATER) for name in given.raters or ()]
 
         def label(batch: slice) -> Labels:
-            ratings = np.full((sum(rows[batch]), len(targets), width), np.nan, np.float32)
-            # Ratings in one group share a weight: a rater's trace, or all the clips that a rater rated.
-            groups = np.zeros(ratings.shape if weighted else 0, np.int64)
-            numbers: dict[object, int] = {}
-            for recording, span in zip(recordings[batch], _spans(rows[batch]), strict=True):
+            ratings, raters = [], []
+            for recording, length, width in zip(recordings[batch], rows[batch], widths[batch], strict=True):
+                ratings.append(np.full((length, len(targets), width), np.nan, np.float32))
+                raters.append(np.full((length, len(targets), width), NO_RATER, np.int32))
                 for target, given in recording.ratings.items():
-                    place = span, targets.index(target), slice(given.values.shape[1])
-                    ratings[place] = given.values
-                    if not weighted:
-                        continue
-                    if corpus.per_clip and given.raters is None:
-                        raise UserError("the evaluator-weighted mean of clip ratings needs the raters' ids")
-                    scope = target, None if corpus.per_clip else recording.id
-                    raters = given.raters or range(given.values.shape[1])
-                    groups[place] = [numbers.setdefault((scope, rater), len(numbers)) for rater in raters]
-            weights = agreement(ratings, groups).clip(min=0)[groups] if weighted else None
-            return Labels.from_ratings(ratings, floor, weights)
+                    place = slice(None), targets.index(target), slice(given.values.shape[1])
+                    ratings[-1][place] = given.values
+                    raters[-1][place] = indices(given) or NO_RATER
+            joined, who = ragged.concatenate(ratings), ragged.concatenate(raters)
+            weights = None
+            if weighted:
+                groups = _clip_groups(who, len(targets)) if corpus.per_clip else _trace_groups(ratings)
+                weights = agreement(joined, groups).clip(min=0)[groups]
+            return Labels.from_ratings(joined, floor, weights, who)
 
-        content = [
-            {target: digest(r.values, weighted and r.raters) for target, r in recording.ratings.items()}
-            for recording in recordings
-        ]
-        source = fingerprint(Partition, Labels, agreement, harness=False)
+        content = [{t: digest(r.values, indices(r)) for t, r in each.ratings.items()} for each in recordings]
+        source = fingerprint(Partition, Labels, agreement, ragged, harness=False)
         key = digest(content, rows, targets, corpus.per_clip, np.asarray(floor, float), weighted, source)
+        sizes = _sizes(rows, targets, widths)
         # A group must not straddle batches.
-        parts = (
-            [slice(None)] if weighted and corpus.per_clip else batches(n * len(targets) * width for n in rows)
-        )
-        arrays = _cached(key, (sum(rows), len(targets), width), map(label, parts))
+        parts = [slice(None)] if weighted and corpus.per_clip and recordings else batches(sizes)
+        arrays = _cached(key, (sum(rows), len(targets)), sum(sizes), map(label, parts))
         bare = [replace(each, ratings={}, categories=None, markers=None) for each in recordings]
-        return cls(bare, targets, rows, arrays)
+        return cls(bare, targets, rows, arrays, widths, tuple(index))
 
     @property
     def labels(self) -> Labels:
         """All rows, read-only."""
         for array in self.arrays:
             array.check()
-        return self._mapped
+        # A copy, so that padding does not outlive the caller that asked for it.
+        return copy(self._mapped)
 
     @cached_property
     def _mapped(self) -> Labels:
-        return Labels(*(array.open() for array in self.arrays))
+        return Labels.from_flat(self._open("r"), np.repeat(np.array(self.widths, np.int32), self.rows))
+
+    def _open(self, mode: Literal["r", "c"]) -> dict[str, np.ndarray]:
+        return {array.path.suffix[1:]: array.open(mode) for array in self.arrays}
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -109,28 +123,39 @@ class Partition:
 
     @cached_property
     def key(self) -> str:
-        """A hash of the audio, the labels and which recordings share a speaker."""
-        return digest(self.audio_key, self.targets, self._speakers(), *vars(self.labels).values())
+        """A hash of the audio, the labels, the raters' indices and which recordings share a speaker."""
+        return digest(self.audio_key, self.targets, self._speakers(), self.widths, *self._open("r").values())
 
     def examples(self) -> list[Example]:
-        """What a method may see: no ids, no file names, and labels that it may write into."""
-        labels = Labels(*(array.open("c") for array in self.arrays))
+        """What a method may see: no ids, no names, and labels that it may write into."""
         return [
-            Example(recording.speech, speaker, labels[span], group)
-            for recording, (speaker, group), span in zip(
-                self.recordings, self._speakers(), self.spans, strict=True
+            Example(recording.speech, speaker, labels, group)
+            for recording, (speaker, group), labels in zip(
+                self.recordings, self._speakers(), self._each_recording(), strict=True
             )
         ]
+
+    def _each_recording(self) -> Iterator[Labels]:
+        """Each recording's labels, as copy-on-write views that are as wide as it has raters."""
+        arrays, runs = self._open("c"), _spans(_sizes(self.rows, self.targets, self.widths))
+        for span, run, rows, width in zip(self.spans, runs, self.rows, self.widths, strict=True):
+            shape = rows, len(self.targets), width
+            yield Labels(
+                **{n: a[run].reshape(shape) if n in PER_RATING else a[span] for n, a in arrays.items()}
+            )
 
     def sample(self, frames: int, longest: float = np.inf) -> "Partition":
         """A fixed, scattered choice of whole recordings with about `frames` frames, `longest` from each."""
         order = sorted(range(len(self.recordings)), key=lambda i: self.recordings[i].speech.key)
         before = accumulate((min(self.recordings[i].speech.frames, longest) for i in order), initial=0)
         chosen = [i for i, total in zip(order, before, strict=False) if total < frames]
-        rows, ratings = [self.rows[i] for i in chosen], self.arrays[0]
+        rows, widths = [self.rows[i] for i in chosen], [self.widths[i] for i in chosen]
+        key, size = digest(self.arrays[0].name, chosen), sum(_sizes(rows, self.targets, widths))
         parts = (self.labels[self.spans[i]] for i in chosen)
-        arrays = _cached(digest(ratings.name, chosen), (sum(rows), *ratings.shape[1:]), parts)
-        return Partition([self.recordings[i] for i in chosen], self.targets, rows, arrays)
+        arrays = _cached(key, (sum(rows), len(self.targets)), size, parts)
+        return Partition(
+            [self.recordings[i] for i in chosen], self.targets, rows, arrays, widths, self.raters
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if name not in ("_mapped", "spans")}
@@ -149,15 +174,32 @@ class Partition:
         ]
 
 
-def _cached(key: str, shape: tuple[int, ...], parts: Iterable[Labels]) -> tuple[CachedArray, ...]:
-    """Labels with ratings of `shape`. `parts` yields their rows, and is read only if the cache lacks them."""
-    empty = Labels.from_ratings(np.empty((0, *shape[1:])), 0)
+def _clip_groups(raters: ragged.Array, targets: int) -> np.ndarray:
+    """A number for each rating. All of a rater's ratings of one target share a number, and so a weight."""
+    return (ragged.flatten(raters) - NO_RATER) * targets + ragged.entries_of(raters) % targets
+
+
+def _trace_groups(ratings: list[np.ndarray]) -> np.ndarray:
+    """A number for each rating of some recordings. Those of one trace share a number, and so a weight."""
+    traces = _spans([math.prod(each.shape[1:]) for each in ratings])
+    pairs = zip(traces, ratings, strict=True)
+    return np.concatenate([np.tile(np.arange(own.start, own.stop), len(each)) for own, each in pairs])
+
+
+def _sizes(rows: list[int], targets: tuple[str, ...], widths: list[int]) -> list[int]:
+    """Each recording's number of ratings, present or absent."""
+    return [length * len(targets) * width for length, width in zip(rows, widths, strict=True)]
+
+
+def _cached(key: str, shape: tuple[int, int], size: int, parts: Iterable[Labels]) -> tuple[CachedArray, ...]:
+    """Labels of `shape` with `size` ratings. `parts` yields their rows, and is read only on a cache miss."""
+    empty = Labels.from_ratings(np.empty((0, shape[1], 1)), 0)
     arrays = tuple(
-        CachedArray(f"labels/{key}.{name}", array.dtype, (shape[0], *array.shape[1:]))
-        for name, array in vars(empty).items()
+        CachedArray(f"labels/{key}.{name}", array.dtype, (size,) if name in PER_RATING else shape)
+        for name, array in empty.flat().items()
     )
     if not all(array.is_ready() for array in arrays):
-        write_blocks(arrays, (vars(part).values() for part in parts))
+        write_blocks(arrays, (part.flat().values() for part in parts))
     return arrays
 
 

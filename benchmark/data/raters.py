@@ -1,27 +1,49 @@
-"""How well each rater agrees with the others, and thinning a corpus to fewer raters."""
+"""Who the raters are, how well each agrees with the others, and thinning a corpus to fewer raters."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
-from .corpus import Ratings, Recording
+from ..base import ragged
+from .corpus import PARTITIONS, Corpus, Ratings, Recording
 
 
-def agreement(ratings: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def rater_index(corpus: Corpus) -> dict[str, int]:
+    """The index of every named rater who gave a rating.
+
+    The raters of train come first, then those whom dev adds, then the rest, each sorted by name. So the
+    indices that training sees do not depend on who rated the other partitions.
+    """
+    # Kept on the corpus, as a `cached_property` would be.
+    if "_rater_index" not in vars(corpus):
+        names: dict[str | None, set[str]] = {partition: set() for partition in (*PARTITIONS, None)}
+        for recording in corpus.recordings:
+            known = names[recording.partition]
+            for given in recording.ratings.values():
+                if given.raters and not known.issuperset(given.raters):
+                    known.update(map(str, compress(given.raters, np.ravel(given.mask.any(0)))))
+        ordered = dict.fromkeys(name for known in names.values() for name in sorted(known))
+        vars(corpus)["_rater_index"] = {name: index for index, name in enumerate(ordered)}
+    return vars(corpus)["_rater_index"]
+
+
+def agreement(ratings: ragged.Array, groups: np.ndarray) -> np.ndarray:
     """Each group's correlation with the mean of the other raters, or 0 if that is undefined.
 
     `ratings` has raters on its last axis, and NaN where absent. `groups` numbers each rating's group.
     """
-    present = ~np.isnan(ratings)
-    count = present.sum(-1, keepdims=True)
-    others = (np.nansum(ratings, -1, np.float64, keepdims=True) - ratings) / (count - 1).clip(min=1)
+    given, entries = ragged.flatten(ratings), ragged.entries_of(ratings)
+    present = ~np.isnan(given)
+    count = np.bincount(entries, present)[entries]
+    others = (np.bincount(entries, np.where(present, given, 0))[entries] - given) / (count - 1).clip(min=1)
     paired = present & (count > 1)
-    group, size = groups[paired], groups.max(initial=0) + 1
+    group, size = groups.ravel()[paired], groups.max(initial=0) + 1
 
     def average(values: np.ndarray) -> np.ndarray:
         return np.bincount(group, values, size) / np.bincount(group, minlength=size).clip(min=1)
 
-    x, y = (values - average(values)[group] for values in (ratings[paired], others[paired]))
+    x, y = (values - average(values)[group] for values in (given[paired], others[paired]))
     norm = np.sqrt(average(x * x) * average(y * y))
     return np.divide(average(x * y), norm, out=np.zeros_like(norm), where=norm > 1e-12)
 
@@ -58,10 +80,11 @@ def thinned(recordings: list[Recording], keep: int, per_clip: bool, seed: int) -
 def _by_rater(recordings: list[Recording]) -> dict[tuple[str, object], float]:
     """The agreement of each named rater of clips, by target and name."""
     named = [(t, r) for recording in recordings for t, r in recording.ratings.items() if r.raters]
-    width = max((given.values.shape[1] for _, given in named), default=0)
-    ratings, groups = np.full((len(named), width), np.nan), np.zeros((len(named), width), np.int64)
+    if not named:
+        return {}
     numbers: dict[tuple[str, object], int] = {}
-    for row, (target, given) in enumerate(named):
-        own = [numbers.setdefault((target, name), len(numbers)) for name in given.raters or ()]
-        ratings[row, : len(own)], groups[row, : len(own)] = given.values[0], own
-    return dict(zip(numbers, agreement(ratings, groups), strict=False))
+    groups = [
+        numbers.setdefault((t, name), len(numbers)) for t, given in named for name in given.raters or ()
+    ]
+    ratings = ragged.concatenate([given.values for _, given in named])
+    return dict(zip(numbers, agreement(ratings, np.array(groups)), strict=True))

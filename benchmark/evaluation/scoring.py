@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from ..base.parallel import row_batches
+from ..base.ragged import row_order
 from ..data.labels import RATERS_FOR_SPREAD, RATERS_FOR_T, Labels
 from ..losses import gaussian_kl, student_t_kl
 from ..metrics import ccc
@@ -61,8 +61,11 @@ def score_groups(
     pairs = {"ccc_mean": (labels.mean, prediction.mean)}
     if prediction.spread is not None:
         pairs["ccc_std"] = labels.spread, prediction.spread
-    parts = (_along_rows(labels[rows], prediction[rows]) for rows in row_batches(labels.ratings))
+    batches = labels.batches()
+    parts = (_along_rows(labels[rows], prediction[rows]) for rows in batches)
     values = row_values((y, dict.fromkeys(AVERAGED, q)) for y, q in parts if q is not None)
+    order = row_order(batches)
+    values = {metric: each[order] for metric, each in values.items()}
     results = []
     for rows in groups:
         count = labels.count[rows]
@@ -106,7 +109,7 @@ def averages(values: dict[str, np.ndarray], count: np.ndarray, targets: tuple[st
 def coverage(labels: Labels, prediction: Prediction, levels: np.ndarray) -> np.ndarray:
     """[levels, targets]: like `coverage_90`, the share of ratings inside each central interval."""
     sums = np.zeros((labels.count.shape[1], len(levels) + 1))
-    for rows in row_batches(labels.ratings):
+    for rows in labels.batches():
         own, distribution = labels[rows], prediction[rows].predictive
         assert distribution
         bins = np.searchsorted(levels, 2 * np.abs(distribution.cdf(own.ratings) - 0.5))

@@ -5,13 +5,15 @@ ratings take [rows, targets, raters] and return that shape.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
 
+from ..base import ragged
 from ..base.errors import NotFinite, UserError
 
 _LOG_ROOT_2PI = np.log(2 * np.pi) / 2
@@ -49,6 +51,10 @@ class Distribution(ABC):
     def with_parameters(self, parameters: dict[str, np.ndarray]) -> "Distribution":
         """One of the same family, from arrays with the names of `parameters`."""
         return type(self)(**parameters)
+
+    def __getitem__(self, index: Any) -> "Distribution":
+        """Some rows, or some targets."""
+        return self.with_parameters({name: array[index] for name, array in self.parameters().items()})
 
     def rescaled(self, gain: Any, offset: Any) -> "Distribution":
         """The distribution of gain x rating + offset. Both broadcast to [rows, targets]."""
@@ -244,6 +250,8 @@ class Evaluated(Distribution):
     """A distribution of any family, as its mean `loc`, its deviation `scale` and its values at `ratings`."""
 
     family = "evaluated"
+    #: [rows, targets]: how many ratings each has. The arrays below hold them in one dimension.
+    widths: np.ndarray
     ratings: np.ndarray
     log_densities: np.ndarray
     cdfs: np.ndarray
@@ -256,10 +264,20 @@ class Evaluated(Distribution):
             values = [np.asarray(each(ratings), float) for each in (given.log_density, given.cdf, given.crps)]
         if any(each.shape != ratings.shape for each in values):
             raise ValueError(f"log_density, cdf and crps must return the ratings' shape, {ratings.shape}")
-        return cls(given.mean(), given.deviation(), ratings, *values)
+        widths = np.full(ratings.shape[:-1], ratings.shape[-1], np.int32)
+        return cls(given.mean(), given.deviation(), widths, *(each.ravel() for each in (ratings, *values)))
 
     def __post_init__(self) -> None:
         pass
+
+    @cached_property
+    def _shaped(self) -> Callable[[np.ndarray], ragged.Array]:
+        return ragged.unflattener(self.widths)
+
+    def __getitem__(self, index: Any) -> "Evaluated":
+        per_rating = self.ratings, self.log_densities, self.cdfs, self.crps_values
+        chosen = (ragged.flatten(self._shaped(each)[index]) for each in per_rating)
+        return Evaluated(self.loc[index], self.scale[index], self.widths[index], *chosen)
 
     def deviation(self) -> np.ndarray:
         return self.scale
@@ -274,9 +292,14 @@ class Evaluated(Distribution):
         return self._if_at(ratings, self.crps_values)
 
     def _if_at(self, ratings: np.ndarray, values: np.ndarray) -> np.ndarray:
-        if ratings.shape != self.ratings.shape or not np.allclose(ratings, self.ratings, atol=1e-6):
+        own, width = ragged.pad(self._shaped(self.ratings)), ratings.shape[-1]
+        # Either side may be padded with absent ratings, which are 0.
+        widest = max(own.shape[-1], width)
+        if own.shape[:-1] != ratings.shape[:-1] or not np.allclose(
+            _widened(ratings, widest), _widened(own, widest), atol=1e-6
+        ):
             raise UserError("a plugin's distribution was stored for other ratings. Repeat `lubench run`.")
-        return values
+        return _widened(ragged.pad(self._shaped(values), np.nan), widest, np.nan)[..., :width]
 
 
 #: The families that are stored as they are.
@@ -288,6 +311,10 @@ FAMILIES: dict[str, type[Distribution]] = {
 def is_built_in(distribution: Distribution) -> bool:
     """Whether it can be stored as it is. A subclass of one of the `FAMILIES` cannot."""
     return type(distribution) in FAMILIES.values()
+
+
+def _widened(array: np.ndarray, width: int, fill: float = 0) -> np.ndarray:
+    return np.pad(array, ((0, 0), (0, 0), (0, width - array.shape[-1])), constant_values=fill)
 
 
 def _mean_absolute(z: np.ndarray) -> np.ndarray:

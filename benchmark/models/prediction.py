@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..base.errors import NotFinite
-from ..base.parallel import row_batches
+from ..base.ragged import row_order
 from ..data.labels import Labels
 from .distributions import FAMILIES, Distribution, Evaluated, Gaussian, is_built_in
 
@@ -81,11 +81,12 @@ class Prediction:
         return parts[0]._like({name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]})
 
     def map(self, function: Callable[[np.ndarray], np.ndarray]) -> "Prediction":
-        """Apply a function that copies or selects entries to every array."""
+        """Apply a function that keeps an array's shape to every array."""
         return self._like({name: function(array) for name, array in self.arrays().items()})
 
     def __getitem__(self, index: Any) -> "Prediction":
-        return self.map(lambda array: array[index])
+        spread = None if self.spread is None else self.spread[index]
+        return Prediction(self.mean[index], spread, self.distribution and self.distribution[index])
 
     def rescaled(self, gain: Any, offset: Any) -> "Prediction":
         """The prediction on another rating scale. Both are numbers, or have an entry for each target."""
@@ -111,12 +112,13 @@ class Prediction:
 
         `columns` are the labels' targets that it predicts.
         """
-        parts, ratings = [], labels.ratings[:, columns]
-        for rows in row_batches(ratings):
+        parts, labels = [], labels[:, list(columns)]
+        batches = labels.batches()
+        for rows in batches:
             part = self[rows]
             assert part.distribution
-            parts.append(replace(part, distribution=Evaluated.at(ratings[rows], part.distribution)))
-        return self.join(parts)
+            parts.append(replace(part, distribution=Evaluated.at(labels[rows].ratings, part.distribution)))
+        return self.join(parts)[row_order(batches)]
 
     def _smoothed(
         self, smooth: Callable[[np.ndarray], np.ndarray], shape: Distribution | None

@@ -6,7 +6,8 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +19,16 @@ from safetensors.numpy import save
 
 from ..base.errors import UserError
 from ..base.files import TEMPORARY, digest, file_key, replacing, slug, write_atomically
+from ..base.ragged import flatten
 from ..base.tables import csv_text
-from ..data.labels import Labels
+from ..data.labels import NO_RATER, Labels
 from ..data.partition import Partition
 from ..models.prediction import Prediction
+from .migrations.labels import upgrade_labels, upgrade_prediction
 from .report_files import ReportFiles
 
-FORMAT = 1
+#: The format of new files. Those of every earlier format are read too.
+FORMAT = 2
 PLAN = "plan.json"
 
 
@@ -37,20 +41,43 @@ class Truth:
     ids: list[str]
     speakers: list[str]
     rows: list[int]
+    #: The raters' names, by their index in `labels.raters`. Empty if they are unknown.
+    raters: tuple[str, ...]
+    #: Rows per second, for traces.
+    frame_rate: float
 
     def of(self, targets: tuple[str, ...]) -> "Truth":
         """The labels of some targets."""
         if targets == self.targets:
             return self
         columns = [self.targets.index(target) for target in targets]
-        return replace(self, labels=self.labels.map(lambda array: array[:, columns]), targets=targets)
+        return replace(self, labels=self.labels[:, columns], targets=targets)
 
     def is_close_to(self, other: "Truth") -> bool:
-        """Equality by content, since the last digits may differ between machines."""
+        """Equality by content. The last digits may differ between machines, and padding between formats."""
         a, b = self, other
-        return (a.targets, a.ids, a.speakers, a.rows) == (b.targets, b.ids, b.speakers, b.rows) and all(
-            x.shape == y.shape and np.allclose(x, y, rtol=1e-5, atol=1e-6)
-            for x, y in zip(vars(a.labels).values(), vars(b.labels).values(), strict=True)
+        layout = attrgetter("targets", "ids", "speakers", "rows", "frame_rate")
+        if layout(a) != layout(b):
+            return False
+        close = partial(np.allclose, rtol=1e-5, atol=1e-6)
+        x, y = a.labels, b.labels
+        return (
+            np.array_equal(x.count, y.count)
+            and close([x.mean, x.spread, x.floored_spread], [y.mean, y.spread, y.floored_spread])
+            and all(close(x.ratings_of(t), y.ratings_of(t)) for t in range(len(a.targets)))
+            and a._has_raters_of(b)
+        )
+
+    def _has_raters_of(self, other: "Truth") -> bool:
+        """Whether the same people gave the ratings, as far as both know."""
+        if not (self.raters and other.raters):
+            return True
+        # The last entry serves the index -1. A name that `other` lacks matches nothing.
+        theirs = {name: index for index, name in enumerate(other.raters)}
+        translated = np.array([*(theirs.get(name, -2) for name in self.raters), NO_RATER])
+        return all(
+            np.array_equal(translated[self.labels.raters_of(t)], other.labels.raters_of(t))
+            for t in range(len(self.targets))
         )
 
     @cached_property
@@ -165,7 +192,8 @@ class Store:
     def read_prediction(self, name: str, truth: Truth) -> tuple[Prediction, Truth]:
         """A prediction, and `truth` cut to the targets that it has."""
         arrays, about = self.read_arrays(name)
-        return Prediction.from_arrays(arrays), truth.of(tuple(about.get("targets", truth.targets)))
+        prediction = Prediction.from_arrays(upgrade_prediction(arrays, about))
+        return prediction, truth.of(tuple(about.get("targets", truth.targets)))
 
     def write_truth(self, title: str, partition: Partition) -> str:
         """Store a partition's labels, and return the file's name."""
@@ -174,23 +202,52 @@ class Store:
             "ids": [recording.id for recording in partition.recordings],
             "speakers": [recording.speaker for recording in partition.recordings],
             "rows": partition.rows,
+            "widths": partition.widths,
+            "raters": partition.raters,
+            "frame_rate": partition.recordings[0].speech.frame_rate,
         }
         name = f"labels/{slug(title)}-{digest(partition.key, about)[:16]}.safetensors"
         if not self.has(name):
-            self.write_arrays(name, vars(partition.labels), **about)
+            labels = partition.labels
+            arrays = {
+                "ratings": flatten(labels.with_nan()),
+                # In the smallest signed type that holds them.
+                "raters": labels.flat()["raters"].astype(np.min_scalar_type(-1 - len(partition.raters))),
+                "count": labels.count,
+                "mean": labels.mean,
+                "spread": labels.spread,
+                "floored_spread": labels.floored_spread,
+            }
+            self.write_arrays(name, arrays, **about)
         return name
 
     def read_truth(self, name: str) -> Truth:
-        arrays, about = self.read_arrays(name)
+        arrays, about = upgrade_labels(*self.read_arrays(name))
+        mask = ~np.isnan(arrays["ratings"])
+        flat = {
+            "ratings": np.where(mask, arrays["ratings"], np.float32(0)),
+            "mask": mask,
+            "raters": arrays["raters"].astype(np.int32),
+            "count": arrays["count"],
+            "mean": arrays["mean"],
+            "spread": arrays["spread"],
+            "floored_spread": arrays["floored_spread"],
+        }
         return Truth(
-            Labels(**arrays), tuple(about["targets"]), about["ids"], about["speakers"], about["rows"]
+            Labels.from_flat(flat, np.repeat(np.array(about["widths"], np.int32), about["rows"])),
+            targets=tuple(about["targets"]),
+            ids=about["ids"],
+            speakers=about["speakers"],
+            rows=about["rows"],
+            raters=tuple(about["raters"]),
+            frame_rate=about["frame_rate"],
         )
 
     def _check_format(self, name: str, content: dict[str, Any]) -> None:
-        if content.get("format") != FORMAT:
+        if content.get("format") not in range(1, FORMAT + 1):
             raise UserError(
-                f"{self.root / name}: has format {content.get('format')}, and this lubench reads {FORMAT}. "
-                "Upgrade lubench."
+                f"{self.root / name}: has format {content.get('format')}, and this lubench reads up "
+                f"to {FORMAT}. Upgrade lubench."
             )
 
 

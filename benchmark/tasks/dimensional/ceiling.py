@@ -8,7 +8,7 @@ import numpy as np
 from ...base.cache import CachedArray
 from ...base.files import digest
 from ...base.fingerprint import fingerprint
-from ...base.parallel import row_batches
+from ...base.ragged import row_batches
 from ...data.corpus import RaterModel
 from ...data.labels import RATERS_FOR_SPREAD, RATERS_FOR_T, Labels
 from ...data.partition import Partition

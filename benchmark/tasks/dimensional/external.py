@@ -6,7 +6,6 @@ import numpy as np
 
 from ...base.errors import UserError
 from ...base.tables import Sheet
-from ...data.audio import FRAME_RATE
 from ...data.outliers import absence_codes
 from ...data.traces import to_frames
 from ...models.prediction import Prediction
@@ -52,10 +51,10 @@ def read_prediction(
     for id_, start, length in zip(truth.ids, accumulate(truth.rows, initial=0), truth.rows, strict=False):
         part = np.full((length, len(columns)), np.nan)
         if id_ in at:
-            part = _on_rows(sheet, at[id_], times, values, length if traces else None)
+            part = _on_rows(sheet, at[id_], times, values, length if traces else None, truth.frame_rate)
         rated = truth.labels.count[start : start + length].any(axis=1)
         if (gaps := np.isnan(part[:, 0]) & rated).any():
-            when = f" at {(gaps.argmax() + 1) / FRAME_RATE:g} s" if traces and id_ in at else ""
+            when = f" at {(gaps.argmax() + 1) / truth.frame_rate:g} s" if traces and id_ in at else ""
             raise UserError(
                 f"{title}: no prediction for {id_!r}{when} ({len(at):,} of {len(truth.ids):,} recordings are "
                 "in the file). Scores on a part would not compare with the others'."
@@ -75,7 +74,7 @@ def read_prediction(
 
 
 def _on_rows(
-    sheet: Sheet, rows: np.ndarray, times: np.ndarray, values: np.ndarray, frames: int | None
+    sheet: Sheet, rows: np.ndarray, times: np.ndarray, values: np.ndarray, frames: int | None, rate: float
 ) -> np.ndarray:
     """One recording's predictions on its frames, or as one row for a clip. NaN where it has none."""
     rows = rows[np.argsort(times[rows], kind="stable")]
@@ -88,11 +87,11 @@ def _on_rows(
     rows = rows[np.append(True, ~repeats)]
     if frames is None:
         return values[rows]
-    if times[rows[-1]] > frames / FRAME_RATE + 1 + _EDGE:
-        cause = f"is past the recording's end at {frames / FRAME_RATE:g} s. Times are in seconds"
+    if times[rows[-1]] > frames / rate + 1 + _EDGE:
+        cause = f"is past the recording's end at {frames / rate:g} s. Times are in seconds"
         sheet.refuse(np.arange(len(times)) == rows[-1], "time", cause)
-    grid, first, last = np.arange(1, frames + 1) / FRAME_RATE, times[rows[0]], times[rows[-1]]
-    part = np.stack([to_frames(times[rows], column, frames) for column in values[rows].T], axis=1)
+    grid, first, last = np.arange(1, frames + 1) / rate, times[rows[0]], times[rows[-1]]
+    part = np.stack([to_frames(times[rows], column, frames, rate) for column in values[rows].T], axis=1)
     part[(grid < first) & (grid >= first - _EDGE)] = values[rows[0]]
     part[(grid > last) & (grid <= last + _EDGE)] = values[rows[-1]]
     return part
@@ -102,10 +101,7 @@ def _refuse_other_scale(predicted: np.ndarray, truth: Truth, title: str) -> None
     labels = truth.labels
     for index, target in enumerate(truth.targets):
         if (rated := labels.count[:, index] > 0).any():
-            ratings, typical = (
-                labels.ratings[:, index][labels.mask[:, index]],
-                np.median(predicted[rated, index]),
-            )
+            ratings, typical = labels.ratings_of(index), np.median(predicted[rated, index])
             low, high = ratings.min(), ratings.max()
             if (
                 not low - (high - low) / 4 <= typical <= high + (high - low) / 4

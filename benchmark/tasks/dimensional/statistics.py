@@ -1,14 +1,13 @@
 """What `lubench inspect` says of each target's ratings."""
 
 import math
-from itertools import count as count_from
 from typing import Any
 
 import numpy as np
 
 from ...data.adapter import Adapter
 from ...data.corpus import Corpus, Recording
-from ...data.labels import RATERS_FOR_SPREAD
+from ...data.labels import RATERS_FOR_SPREAD, Labels
 from ...data.partition import Partition
 from ...data.reliability import alpha, ceilings
 from .corpus import spread_floor
@@ -26,20 +25,20 @@ def target_statistics(
     floor = spread_floor(adapter, corpus.per_clip, corpus.scale or (-1, 1))
     parts = [Partition.prepare(corpus, own, floor, adapter.mean != "plain") for own in groups]
     step = -(-sum(len(part.labels) for part in parts) // _MOST_ROWS)
-    width, found = max(part.labels.ratings.shape[2] for part in parts), {}
-    numbers = count_from(0)
-    recordings = np.concatenate([np.repeat([next(numbers) for _ in p.rows], p.rows)[::step] for p in parts])
+    sample, found = Labels.join([part.labels[::step] for part in parts]).with_nan(), {}
+    firsts = np.cumsum([0, *(len(part.rows) for part in parts)])
+    recordings = np.concatenate(
+        [
+            np.repeat(first + np.arange(len(p.rows)), p.rows)[::step]
+            for first, p in zip(firsts, parts, strict=False)
+        ]
+    )
     for index, target in enumerate(corpus.targets):
         count, mean, spread = (
             np.concatenate([getattr(part.labels, name)[:, index] for part in parts])
             for name in ("count", "mean", "spread")
         )
-        samples = (
-            np.where(p.labels.mask[::step, index], p.labels.ratings[::step, index], np.nan) for p in parts
-        )
-        ratings = np.concatenate(
-            [np.pad(s, ((0, 0), (0, width - s.shape[1])), constant_values=np.nan) for s in samples]
-        )
+        ratings = sample[:, index]
         figures = {
             "mean": _average(mean[count > 0]),
             "spread": _average(spread[count >= RATERS_FOR_SPREAD]),

@@ -10,7 +10,6 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from ....base.parallel import in_threads
-from ....data.audio import FRAME_RATE
 from ....data.labels import RATERS_FOR_SPREAD
 from ....evaluation.scoring import coverage
 from ....reporting.document import Picture
@@ -98,8 +97,11 @@ def traces(results: Results, section: Section) -> Iterator[Picture]:
             order = rated[np.argsort(labels.mean[rated, index], kind="stable")]
             rows = order[np.linspace(0, len(order) - 1, min(len(order), _CLIPS)).round().astype(int)]
         else:
-            rows = np.arange(min(truth.rows[0], _SECONDS * FRAME_RATE))
-        at, count = np.arange(1, len(rows) + 1) / (1 if clips else FRAME_RATE), labels.count[rows, index]
+            rows = np.arange(min(truth.rows[0], round(_SECONDS * truth.frame_rate)))
+        at, count = (
+            np.arange(1, len(rows) + 1) / (1 if clips else truth.frame_rate),
+            labels.count[rows, index],
+        )
         mean = np.where(count > 0, labels.mean[rows, index], np.nan)
         spread = np.where(count >= RATERS_FOR_SPREAD, labels.spread[rows, index], np.nan)
         axes.fill_between(at, mean - spread, mean + spread, color="#d4d4d4", lw=0)
