@@ -7,7 +7,7 @@ from .base.files import cache_folder, digest, file_key, refuse_hollow, write_ato
 from .base.fingerprint import fingerprint
 from .base.parallel import BATCH_RATINGS, batches, in_threads
 from .base.settings import Bounds, Configurable, Count, NonNegative, Positive, Probability
-from .base.spelling import Locator, folded, loose, partition_name, respelled
+from .base.spelling import Locator, folded, loose, partition_name, respell, respelled
 from .base.summary_rows import ADVICE, is_summary
 from .base.tables import Sheet, recode
 from .base.text import read_text
@@ -15,6 +15,8 @@ from .base.variables import variables_hash
 from .base.workbook import WORKBOOK_SUFFIXES
 from .data.audio import FRAME_RATE, FRAME_SAMPLES, SAMPLE_RATE, SPEECH_DTYPE
 from .data.audio_files import probe, read_part, read_whole
+from .data.corpus_cache import CorpusCache
+from .data.feature_files import read_features
 from .data.findings import Findings
 from .data.labels import RATERS_FOR_SPREAD, RATERS_FOR_T
 from .data.outliers import far_outside
@@ -36,6 +38,7 @@ __all__ = [
     "Bounds",
     "CachedArray",
     "Configurable",
+    "CorpusCache",
     "Count",
     "Findings",
     "Locator",
@@ -58,6 +61,7 @@ __all__ = [
     "partition_name",
     "probe",
     "randomness",
+    "read_features",
     "read_pairs",
     "read_part",
     "read_text",
@@ -65,6 +69,7 @@ __all__ = [
     "recode",
     "refuse_hollow",
     "report_damage",
+    "respell",
     "respelled",
     "to_frames",
     "unknown",

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import numpy as np
 
 from lubench import Adapter, Corpus, Speech, UserError
-from lubench.kit import FRAME_RATE, SAMPLE_RATE, Bounds, Findings, folded
+from lubench.kit import Bounds, Findings, folded
 
 from ._tree import Exclusions
 
@@ -56,15 +56,9 @@ def check_span(
     file: Path, times: np.ndarray, speech: Speech, findings: Findings, overrun: float = OVERRUN
 ) -> None:
     """Refuse ratings that outlast their audio, and count the few that lie just outside it."""
-    seconds = speech.length / SAMPLE_RATE
+    seconds, rate = speech.seconds, speech.frame_rate
     if times.max() > seconds + overrun:
-        raise UserError(
-            f"{file}: the ratings run to {times.max():g} s, but their audio ends at {seconds:.2f} s"
-        )
-    outside = (times < 0.5 / FRAME_RATE) | (times > (speech.frames + 0.5) / FRAME_RATE)
+        what = "audio ends" if speech.has_audio else "features end"
+        raise UserError(f"{file}: the ratings run to {times.max():g} s, but their {what} at {seconds:.2f} s")
+    outside = (times < 0.5 / rate) | (times > (speech.frames + 0.5) / rate)
     findings.leave_out("rows at 0 s or just past the audio's end", file.name, int(outside.sum()))
-
-
-def incomplete(found: int, expected: int, what: str) -> list[str]:
-    """The note that marks every table and figure of a partial copy."""
-    return [f"Incomplete copy: {found:,} of the {expected:,} {what}."] * (found < expected)

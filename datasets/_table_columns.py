@@ -8,12 +8,13 @@ from lubench import UserError
 from lubench.kit import Sheet, respelled, unknown
 
 TARGETS = ("arousal", "valence", "dominance")
-NAMES = ("file", "speaker", "partition", "rater")
+SOURCES = ("file", "features")
+NAMES = (*SOURCES, "speaker", "partition", "rater")
 OPTIONAL = ("speaker", "partition", "rater", "time")
 # Other names that people give a column. Ignoring one could put a speaker in two partitions.
 _SYNONYMS = {
     **dict.fromkeys(("spk", "spkr", "actor", "subject", "talker", "participant", "person"), "speaker"),
-    **dict.fromkeys(("split", "set", "subset", "fold"), "partition"),
+    **dict.fromkeys(("split", "set", "subset"), "partition"),
     **dict.fromkeys(("annotator", "worker", "evaluator"), "rater"),
     **dict.fromkeys(("t", "sec", "secs", "seconds", "ms", "timestamp", "frame", "onset", "start"), "time"),
 }
@@ -23,7 +24,7 @@ _UNLIKE_A_SPEAKER = "gender|sex|^age|emotion|label|lang|accent|sentence|text|scr
 
 def read_setting(columns: Mapping[str, str]) -> tuple[dict[str, str], bool]:
     """The setting `columns` as lubench's names to lower-case headings, and whether each file is a speaker."""
-    known = ["file", *OPTIONAL, *TARGETS]
+    known = [*SOURCES, *OPTIONAL, *TARGETS]
     renamed = {name: given.strip().lower() for name, given in respelled(columns, known, "columns").items()}
     for name, heading in renamed.items():
         if name not in known:
@@ -32,7 +33,7 @@ def read_setting(columns: Mapping[str, str]) -> tuple[dict[str, str], bool]:
             )
         if not heading:
             raise UserError(f"columns: the heading of {name} is empty")
-    speaker_per_file = renamed.get("speaker") in ("file", renamed.get("file", "file"))
+    speaker_per_file = renamed.get("speaker") in (*SOURCES, *(renamed.get(name, name) for name in SOURCES))
     if speaker_per_file:
         del renamed["speaker"]
     headings = list(renamed.values())
@@ -41,11 +42,20 @@ def read_setting(columns: Mapping[str, str]) -> tuple[dict[str, str], bool]:
     return renamed, speaker_per_file
 
 
-def check_columns(sheet: Sheet, columns: list[str], speaker_per_file: bool) -> list[str]:
-    """Refuse a table whose filled `columns` could be misread, or could leak. Return a note on unused ones."""
+def other_columns(columns: list[str]) -> list[str]:
+    """The columns that have no fixed meaning."""
+    return [name for name in columns if name not in (*SOURCES, *OPTIONAL, *TARGETS)]
+
+
+def check_columns(sheet: Sheet, columns: list[str], speaker_per_file: bool, group: str | None) -> None:
+    """Refuse a table whose filled `columns` could be misread, or could leak."""
     absent = [name for name in (*OPTIONAL, *TARGETS) if name not in columns]
-    others = [name for name in columns if name not in ("file", *OPTIONAL, *TARGETS)]
-    named = [name for name in others if not name.startswith("_")]
+    if group and group not in columns:
+        cause = f"{group!r} is empty." if group in sheet.filled else unknown("column", group, columns)
+        raise UserError(f"{sheet.path}: group: {cause}")
+    if group and group not in sheet.text:
+        raise UserError(f"{sheet.path}: group: {group!r} holds times or ratings, and cannot group recordings")
+    named = [name for name in other_columns(columns) if not name.startswith("_") and name != group]
     for name, heading in sheet.source.renamed.items():
         if name not in columns:
             cause = f"{heading!r} is empty." if name in sheet.filled else unknown("column", heading, columns)
@@ -76,14 +86,13 @@ def check_columns(sheet: Sheet, columns: list[str], speaker_per_file: bool) -> l
             f"{sheet.path}: no ratings. They go in a column called {' or '.join(TARGETS)}, or in one that "
             "the setting `columns` names, as in {arousal: activation}."
         )
-    if "speaker" in absent and "partition" in absent:
-        raise UserError(_no_speakers(sheet, named))
-    return [f"Ignored columns: {', '.join(others)}."] if others else []
+    if "speaker" in absent and "partition" in absent and not group:
+        raise UserError(_no_speakers(sheet, next(name for name in SOURCES if name in columns), named))
 
 
-def _no_speakers(sheet: Sheet, others: list[str]) -> str:
+def _no_speakers(sheet: Sheet, source: str, others: list[str]) -> str:
     advice = "Add one, or a `partition` column."
-    if likely := _likely_speakers(sheet, others):
+    if likely := _likely_speakers(sheet, source, others):
         advice = f"Is it {likely[0]!r}? Then set `columns: {{speaker: {likely[0]}}}`."
     return (
         f"{sheet.path}: there is no `speaker` column, and a split by file could put a speaker in both train "
@@ -91,15 +100,13 @@ def _no_speakers(sheet: Sheet, others: list[str]) -> str:
     )
 
 
-def _likely_speakers(sheet: Sheet, others: list[str]) -> list[str]:
+def _likely_speakers(sheet: Sheet, source: str, others: list[str]) -> list[str]:
     """The columns that are constant within a file and shared between files, the likeliest first."""
     others = [name for name in others if not re.search(_UNLIKE_A_SPEAKER, name)]
-    if not others:
-        return []
-    text = Sheet.read(sheet.path, ["file"], ["file", *others], (), sheet.source.renamed).text
-    files, ranks = text["file"].nunique(), {}
+    text = sheet.text
+    files, ranks = text[source].nunique(), {}
     for name in others:
         values = text[name].nunique()
-        if 3 <= values < files == len(text[["file", name]].drop_duplicates()):
+        if 3 <= values < files == len(text[[source, name]].drop_duplicates()):
             ranks[name] = bool(re.search(_LIKE_A_SPEAKER, name)), name.endswith(("id", "name")), values
     return sorted(ranks, key=ranks.__getitem__, reverse=True)

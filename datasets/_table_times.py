@@ -43,10 +43,10 @@ class TraceEnd:
         )
 
 
-def refuse_overrun(path: Path, end: TraceEnd) -> None:
-    """Refuse a trace that is longer than its audio."""
+def refuse_overrun(path: Path, end: TraceEnd, has_audio: bool) -> None:
+    """Refuse a trace that is longer than its audio or features."""
     if end.time > end.seconds + _OVERRUN:
-        raise end.error(path, "is past the end of")
+        raise end.error(path, "is past the end of", "" if has_audio else "Check `feature_rate` too.")
 
 
 def refuse_tiny_share(path: Path, ends: Sequence[TraceEnd]) -> None:

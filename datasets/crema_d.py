@@ -4,10 +4,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from lubench import Adapter, Categories, Corpus, Ratings, Recording, Scheme, UserError
+from lubench import Adapter, Categories, Caution, Corpus, Ratings, Recording, Scheme, UserError
 from lubench.kit import Findings, Sheet, read_whole
 
-from ._licensed import incomplete
 from ._tree import Tree, audio_files
 
 #: (arousal, valence) of anger, disgust, fear, happy, neutral and sad, after Russell and Mehrabian (1977).
@@ -28,7 +27,7 @@ SCHEME = Scheme(
     "voice-only votes name it, and clips with no such emotion stay in.",
 )
 _DERIVED = (
-    "Derived labels: the speech and the votes are real, and each vote is placed at its emotion's arousal and "
+    "the speech and the votes are real, and each vote is placed at its emotion's arousal and "
     "valence after Russell and Mehrabian (1977)."
 )
 PARTITIONS = {"train": range(1001, 1056), "dev": range(1056, 1074), "test": range(1074, 1092)}
@@ -72,7 +71,7 @@ class CremaD(Adapter):
 
         paths = [files[stem] for stem in votes.index]
         points = np.array(list(COORDINATES.values()))
-        recordings = []
+        recordings, actors = [], _read_actors(tables.parent / "VideoDemographics.csv")
         speeches = findings.each(lambda file, _: read_whole(file), paths)
         for stem, counts, speech in zip(votes.index, votes.to_numpy(), speeches, strict=True):
             arousal, valence = np.repeat(points, counts, axis=0).T
@@ -82,18 +81,32 @@ class CremaD(Adapter):
             acted = tuple(word for word in EMOTIONS if f"_{word[:3].upper()}_" in stem)
             if speech:
                 categories = Categories(named, acted or None)
-                recordings.append(Recording(stem, stem[:4], partition, speech, ratings, None, categories))
+                attributes = dict(zip(("sentence", "acted", "level"), stem.split("_")[1:], strict=False))
+                attributes |= actors.get(stem[:4], {})
+                recordings.append(
+                    Recording(
+                        stem, stem[:4], partition, speech, ratings, None, categories, attributes=attributes
+                    )
+                )
 
         formats = Counter(file.suffix.lower() for file in paths)
         findings.notes += ["Audio: " + ", ".join(f"{n:,} {kind} files" for kind, n in formats.items()) + "."]
-        findings.notes += incomplete(len(recordings), CLIPS - 1, "audible clips")
+        findings.expect(len(recordings), CLIPS - 1, "audible clips")
         if missing := findings.examples.get("clips without an audio file"):
             findings.notes.append(f"Clips with no file in {folder.name} include {', '.join(missing)}.")
-        actors = len({recording.speaker for recording in recordings})
-        expected = {"audible clips": (len(recordings), f"{CLIPS - 1:,}"), "actors": (actors, "91")}
-        return findings.corpus(
-            recordings, per_clip=True, expected=expected, scheme=SCHEME, dimensional_notes=[_DERIVED]
-        )
+        findings.cautions[Caution.DERIVED] = _DERIVED
+        speakers = len({recording.speaker for recording in recordings})
+        expected = {"audible clips": (len(recordings), f"{CLIPS - 1:,}"), "actors": (speakers, "91")}
+        return findings.corpus(recordings, per_clip=True, expected=expected, scheme=SCHEME)
+
+
+def _read_actors(path: Path) -> dict[str, dict[str, str]]:
+    """Each actor's attributes, if the copy has the file."""
+    if not path.is_file():
+        return {}
+    names = {"sex": "gender", "age": "age", "race": "race", "ethnicity": "ethnicity"}
+    text = Sheet.read(path, ["actorid", *names], ["actorid", *names], ()).text
+    return {row["actorid"]: {new: row[old] for old, new in names.items()} for row in text.to_dict("records")}
 
 
 def _read_votes(path: Path) -> pd.DataFrame:

@@ -7,7 +7,7 @@ import numpy as np
 from lubench import Corpus, Ratings, Recording, Speech, UserError
 from lubench.kit import SAMPLE_RATE, Findings, read_text, read_whole, refuse_hollow, to_frames
 
-from ._licensed import Release, audio_of, check_span, count_unrated, incomplete
+from ._licensed import Release, audio_of, check_span, count_unrated
 from ._tree import Exclusions, Tree, audio_files, files
 
 TARGETS = ("arousal", "valence")
@@ -65,8 +65,8 @@ class Deam(Release):
         findings.notes += [
             "Music, not speech: each song counts as a speaker. Test is the whole songs, and dev the "
             "excerpts whose number divides by 5. Ratings start at 15 s, and are interpolated from 2 Hz.",
-            *incomplete(len(recordings), EXCERPTS + SONGS, "songs"),
         ]
+        findings.expect(len(recordings), EXCERPTS + SONGS, "songs")
         expected = {
             "excerpts": (len(recordings) - songs, f"{EXCERPTS:,}"),
             "whole songs": (songs, f"{SONGS}"),

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from lubench import Categories, Corpus, Ratings, Recording, Scheme
+from lubench import Categories, Caution, Corpus, Ratings, Recording, Scheme
 from lubench.kit import Findings, folded, read_whole
 
 from ._iemocap_files import Utterance, read_markers, read_summary
-from ._licensed import Release, Targets, audio_of, count_unrated, incomplete
+from ._licensed import Release, Targets, audio_of, count_unrated
 from ._tree import Exclusions, Tree, audio_files, files, subfolders
 
 PARTITIONS = {1: "train", 2: "train", 3: "train", 4: "dev", 5: "test"}
@@ -21,8 +21,8 @@ SCHEME = Scheme(
     note="Excitement counts as happiness, and an emotion is perceived if two outside raters name it.",
 )
 _DIMENSIONS = (
-    "Only outside raters count. Sessions 1 to 3 are train, 4 is dev and 5 test, and ratings are mapped from "
-    "1 to 5 to -1 to 1."
+    "For the dimensions, only outside raters count, and ratings are mapped from 1 to 5 to -1 to 1. In the "
+    "fixed partitions, sessions 1 to 3 are train, 4 is dev and 5 test."
 )
 
 
@@ -72,16 +72,16 @@ class Iemocap(Release):
             return recordings
 
         recordings = [each for dialog in findings.each(read, summaries) for each in dialog or []]
-        findings.notes += incomplete(len(recordings), UTTERANCES, "utterances")
+        findings.expect(len(recordings), UTTERANCES, "utterances")
+        findings.notes.append(_DIMENSIONS)
         scheme = SCHEME
         if not any(each.markers for each in recordings):
             scheme = replace(
                 SCHEME,
                 note=f"Incomplete copy: no motion capture, so these are other utterances. {SCHEME.note}",
+                cautions={Caution.INCOMPLETE: "no motion capture, so these are other utterances."},
             )
-        return findings.corpus(
-            recordings, True, expected=_expected(recordings), scheme=scheme, dimensional_notes=[_DIMENSIONS]
-        )
+        return findings.corpus(recordings, True, expected=_expected(recordings), scheme=scheme)
 
     def _recording(
         self, utterance: Utterance, sound: Path, markers: Path | None, findings: Findings
@@ -106,6 +106,11 @@ class Iemocap(Release):
             categories=Categories(perceived, own[0] if own else None),
             markers=partial(read_markers, markers) if markers else None,
             marker_file=markers,
+            attributes={
+                "session": str(utterance.session),
+                "gender": "female" if utterance.voice == "F" else "male",
+                "scenario": "improvised" if "impro" in utterance.id.lower() else "scripted",
+            },
         )
 
 

@@ -7,12 +7,11 @@ from typing import Literal
 
 import numpy as np
 
-from lubench import Corpus, Ratings, Recording, Speech, UserError
-from lubench.kit import SAMPLE_RATE, Findings, folded, probe, read_part, read_text
+from lubench import Caution, Corpus, Ratings, Recording, Speech, UserError
+from lubench.kit import CorpusCache, Findings, folded, probe, read_part, read_text
 
 from ._licensed import Release, Targets, audio_of, check_span, count_unrated
 from ._msp_traces import HOLD, low_pass, median_frames, normalised, read_trace
-from ._stored import cached
 from ._tree import Exclusions, Tree, audio_files, files
 
 PARTITIONS = {"train": "train", "validation": "dev", "development": "dev", "test": "test", "test1": "test"}
@@ -84,8 +83,8 @@ class MspConversation(Release):
             rated = sum(partition.lower() != "test2" for partition in listed)
             gaps = len(parts) - whole + findings.left_out["parts without ratings"]
             if len(listed) not in RELEASES.values() or found < rated or gaps:
-                findings.notes.append(
-                    f"Incomplete copy: {whole:,} parts with all targets, of {found} conversations."
+                findings.cautions[Caution.INCOMPLETE] = (
+                    f"{whole:,} parts with all targets, of {found} conversations."
                 )
             known = ", ".join(f"{count} in {version}" for version, count in RELEASES.items())
             expected = {
@@ -104,7 +103,7 @@ class MspConversation(Release):
             [f.parts[-2:] for f in inputs],
             vars(findings),
         )
-        return read() if findings.problems else cached(self, inputs, about, read)
+        return read() if findings.problems else CorpusCache(self, Path(), inputs, about).get(read)
 
     def _parts(self, tree: Tree, excluded: Exclusions, findings: Findings) -> tuple[list[Part], list[str]]:
         """The rated parts, and the partition of each conversation that the release lists."""
@@ -195,7 +194,7 @@ class MspConversation(Release):
                         continue
                     early = times[-1] + HOLD < part.stop - part.start
                     findings.leave_out(f"the rest of traces that end over {HOLD:g} s early", file.name, early)
-                    shortfall = max(part.stop - part.start - speech.length / SAMPLE_RATE, 0)
+                    shortfall = max(part.stop - part.start - speech.seconds, 0)
                     check_span(file, times, speech, findings, _OVERRUN + shortfall)
                     trace = median_frames(times, values, speech.frames)
                     if (present := ~np.isnan(trace)).any():

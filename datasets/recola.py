@@ -8,7 +8,7 @@ from lubench import Corpus, Ratings, Recording, UserError
 from lubench.kit import Findings, Sheet, read_whole, to_frames
 from lubench.metrics import ccc
 
-from ._licensed import Release, audio_of, check_span, count_unrated, incomplete
+from ._licensed import Release, audio_of, check_span, count_unrated
 from ._tree import Exclusions, Tree, audio_files, files
 
 TARGETS = ("arousal", "valence")
@@ -75,7 +75,7 @@ class Recola(Release):
         recordings = list(filter(None, findings.each(read, stems)))
         traces = "centred on a common level, as for AVEC's gold standard" if self.centred else "as rated"
         findings.notes += [f"RECOLA's {layouts[0]} release, with each rater's trace {traces}."]
-        findings.notes += incomplete(len(recordings), _RATED, "rated recordings")
+        findings.expect(len(recordings), _RATED, "rated recordings")
         expected = {
             f"{name} recordings": (sum(each.partition == name for each in recordings), "9")
             for name in SUBJECTS

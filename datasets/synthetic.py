@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import numpy as np
 import scipy  # Its submodules load on first use, which a cached corpus never makes.
 
-from lubench import Adapter, Corpus, RaterModel, Ratings, Recording, Speech
+from lubench import Adapter, Caution, Corpus, RaterModel, Ratings, Recording, Speech
 from lubench.kit import (
     FRAME_RATE,
     SPEECH_DTYPE,
@@ -68,8 +68,8 @@ class Synthetic(Adapter):
                     speaker, speaker, partitions[index], Speech(*speech.item()), ratings, RaterModel(*truth)
                 )
             )
-        note = "Synthetic data: these scores say nothing about real speech."
-        return Corpus(recordings, per_clip=False, notes=[note], scale=(-1, 1))
+        cautions = {Caution.SYNTHETIC: "these scores say nothing about real speech."}
+        return Corpus(recordings, per_clip=False, cautions=cautions, scale=(-1, 1))
 
     def _generate(self) -> Iterator[tuple[object, ...]]:
         """Each speaker's speech, ratings, and the ratings' true location and scale."""

@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 import scipy
 
-from lubench import Adapter, Categories, Corpus, Markers, Recording, Scheme, Speech
+from lubench import Adapter, Categories, Caution, Corpus, Markers, Recording, Scheme, Speech
 from lubench.kit import (
     FRAME_RATE,
     PAIRS,
@@ -69,9 +69,9 @@ class SyntheticEmotions(Adapter):
             recordings.append(
                 Recording(f"{name}-{n:04d}", name, "train", speech, {}, None, categories, markers)
             )
-        note = "Synthetic data: these scores say nothing about real speech or faces."
+        cautions = {Caution.SYNTHETIC: "these scores say nothing about real speech or faces."}
         return Corpus(
-            recordings, per_clip=True, notes=[note], scheme=Scheme({name: name for name in EMOTIONS})
+            recordings, per_clip=True, cautions=cautions, scheme=Scheme({name: name for name in EMOTIONS})
         )
 
     def _speeches(self, states: np.ndarray) -> list[Speech]:

@@ -1,6 +1,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -11,28 +12,29 @@ from lubench import Adapter, Corpus, Ratings, Recording, Speech, UserError
 from lubench.kit import (
     ADVICE,
     FRAME_RATE,
-    SAMPLE_RATE,
     WORKBOOK_SUFFIXES,
+    CorpusCache,
     Findings,
     Locator,
+    Positive,
     Problems,
     Sheet,
     batches,
     digest,
     far_outside,
-    file_key,
-    fingerprint,
     folded,
     is_summary,
     partition_name,
-    read_whole,
+    read_features,
     recode,
+    respell,
     to_frames,
 )
 
-from ._stored import restore, store
-from ._table_columns import NAMES, TARGETS, check_columns, read_setting
+from ._table_columns import NAMES, SOURCES, TARGETS, check_columns, other_columns, read_setting
 from ._table_times import TraceEnd, refuse_overrun, refuse_tiny_share
+
+_VARIES = "differs from an earlier row of the same file"
 
 
 class Table(Adapter):
@@ -46,42 +48,35 @@ class Table(Adapter):
     columns: Mapping[str, str] = {}
     #: Numbers that stand for an absent rating.
     missing: tuple[float, ...] = ()
+    #: For the column `features`: rows per second, and the seconds that a row covers (by default one step).
+    feature_rate: Positive | None = None
+    feature_window: Positive | None = None
 
     def load(self, path: Path) -> Corpus:
         if path.is_dir():
             path = _table_in(path)
-        name = self._cache_name(path)
-        if corpus := restore(name):
-            speeches = Findings().each(lambda each, _: read_whole(path.parent / each.id), corpus.recordings)
-            if speeches == [recording.speech for recording in corpus.recordings]:
-                return corpus
-        corpus = self._read(path)
-        # A table that was saved again meanwhile must not be stored under its old content.
-        if self._cache_name(path) == name:
-            store(name, corpus)
-        return corpus
+        cache = CorpusCache(self, path.parent, [path.name])
+        return cache.get(lambda: self._read(path, cache))
 
-    def _cache_name(self, path: Path) -> str:
-        try:
-            content = file_key(path)
-        except OSError as error:
-            raise UserError(f"{path}: {error.strerror}") from error
-        return f"tables/{digest(content, self.settings(), fingerprint(Table, type(self)))}"
-
-    def _read(self, path: Path) -> Corpus:
+    def _read(self, path: Path, cache: CorpusCache) -> Corpus:
         renamed, speaker_per_file = read_setting(self.columns)
-        sheet = Sheet.read(path, ["file"], NAMES, ("time", *TARGETS), renamed)
+        sheet = Sheet.read(path, [SOURCES], NAMES, ("time", *TARGETS), renamed, others_as_text=True)
         # A template leaves its unused columns empty.
-        columns = [name for name, filled in sheet.filled.items() if filled or name == "file"]
+        sources = [name for name in SOURCES if sheet.filled.get(name)]
+        sources = sources or [name for name in SOURCES if name in sheet.filled]
+        columns = [name for name, filled in sheet.filled.items() if filled or name in sources]
+        group = self.group and respell(sheet.source.name(self.group), columns)
+        check_columns(sheet, columns, speaker_per_file, group)
+        self._check_feature_settings(path, columns)
         findings = Findings()
         notes, left_out = findings.notes, findings.left_out
-        notes += check_columns(sheet, columns, speaker_per_file)
         notes += [
             f"The column {name} is empty." for name in sheet.filled if name not in columns and name[0] != "_"
         ]
         targets = [target for target in TARGETS if target in columns]
         keys = _read_keys(sheet, columns, findings)
-        rows = {name: column.array.codes for name, column in keys.items()} | {"line": sheet.lines}
+        rows = {name: keys[name].array.codes for name in ("file", "rater") if name in keys}
+        rows["line"] = sheet.lines
         if "time" in columns:
             with findings.catching():
                 rows["time"] = sheet.numbers("time")
@@ -90,11 +85,12 @@ class Table(Adapter):
         unplaced = bool(findings.problems)
         rows |= {target: self._values(sheet, target, findings) for target in targets}
         if unplaced:
-            findings.each(
-                lambda file, _: read_whole(path.parent / file),
-                sorted(set(keys["file"].cat.categories) - {"."}),
-            )
+            named = set(keys["file"].cat.categories) - {"."} if "file" in sources else set()
+            findings.each(lambda file, _: Speech.from_file(path.parent / file), sorted(named))
             raise Problems(findings.problems)
+        attributes = _read_attributes(sheet, other_columns(columns), group, rows["file"], findings)
+        if self.group and group in attributes:
+            attributes[self.group] = attributes.pop(group)
         merged = _merge_repeats(sheet, rows, targets, findings)
 
         kept = [at for at in merged if not all(np.isnan(rows[target][at]).all() for target in targets)]
@@ -111,7 +107,15 @@ class Table(Adapter):
                 "The table names no partitions, so its speakers are split 60/20/20 in a fixed order."
             )
 
-        speeches = findings.each(lambda file, _: read_whole(path.parent / file), files["file"])
+        cache.depend_on(files[sources].to_numpy().ravel())
+        speeches = findings.each(
+            lambda named, _: self._speech(path.parent, named, "time" in rows),
+            files[sources].to_dict("records"),
+        )
+        if "features" in sources:
+            notes.append(
+                "The table's own features stand in for openSMILE's in every method that takes those."
+            )
         names = keys["rater"].cat.categories.tolist() if "rater" in keys else ["rater"]
         recordings, ends = [], []
         for file, at, speech in zip(files.itertuples(), kept, speeches, strict=True):
@@ -121,17 +125,57 @@ class Table(Adapter):
             own |= {target: self._scaled(own[target]) for target in targets}
             with findings.catching():
                 if "time" in own:
-                    last, seconds = own["time"].argmax(), speech.length / SAMPLE_RATE
-                    ends.append(TraceEnd(file.file, own["time"][last], own["line"][last], len(at), seconds))
-                    refuse_overrun(path, ends[-1])
+                    last = own["time"].argmax()
+                    ends.append(
+                        TraceEnd(file.file, own["time"][last], own["line"][last], len(at), speech.seconds)
+                    )
+                    refuse_overrun(path, ends[-1], speech.has_audio)
                     ratings = _traces(own, names, targets, speech, left_out)
                 else:
                     raters = tuple(names[code] for code in own["rater"]) if "rater" in own else None
                     ratings = {target: Ratings(own[target], raters=raters) for target in targets}
-                recordings.append(Recording(file.file, file.speaker, file.partition, speech, ratings))
+                facts = {name: texts[own["file"][0]] for name, texts in attributes.items()}
+                facts = {name: text for name, text in facts.items() if text}
+                recordings.append(
+                    Recording(file.file, file.speaker, file.partition, speech, ratings, attributes=facts)
+                )
         with findings.catching():
             refuse_tiny_share(path, ends)
         return findings.corpus(recordings, "time" not in rows, self.scale and (-1.0, 1.0))
+
+    def _check_feature_settings(self, path: Path, columns: list[str]) -> None:
+        if "features" not in columns:
+            if self.feature_rate or self.feature_window:
+                raise UserError(f"{path}: `feature_rate` and `feature_window` need a column `features`")
+        elif not self.feature_rate and ("time" in columns or self.feature_window):
+            raise UserError(
+                f"{path}: the column `features` needs its rows per second, as in --set feature_rate=2"
+            )
+
+    def _speech(self, folder: Path, named: Mapping[str, str], traces: bool) -> Speech:
+        """One recording's audio, features or both."""
+        speech = Speech.from_file(folder / named["file"]) if "file" in named else None
+        if "features" in named:
+            path = folder / named["features"]
+            values = read_features(path, self.feature_rate)
+            try:
+                speech = self._with_features(speech, values if traces else np.atleast_2d(values))
+            except UserError as error:
+                raise UserError(f"{path}: {error}") from error
+        assert speech
+        return speech.at_frame_rate(self.frame_rate or self.feature_rate or FRAME_RATE) if traces else speech
+
+    def _with_features(self, audio: Speech | None, values: np.ndarray) -> Speech:
+        if self.feature_rate:
+            make = audio.with_features if audio else Speech.from_features
+            return make(values, self.feature_rate, self.feature_window)
+        # Rows without times describe the whole clip.
+        mean = Speech.from_features(values, FRAME_RATE).features().mean(axis=0, keepdims=True)
+        return (
+            audio.with_features(mean, FRAME_RATE, audio.seconds)
+            if audio
+            else Speech.from_features(mean, FRAME_RATE)
+        )
 
     def _values(self, sheet: Sheet, target: str, findings: Findings) -> np.ndarray:
         low, high = self.scale or (-1e9, 1e9)
@@ -173,10 +217,10 @@ def _table_in(folder: Path) -> Path:
 
 
 def _read_keys(sheet: Sheet, columns: list[str], findings: Findings) -> dict[str, pd.Series]:
-    """The columns that say which file, speaker, partition and rater a row is about."""
+    """The columns that say what a row is about. Without audio, `file` is the file of features."""
     locate = Locator(sheet.path.parent)
     changes: dict[str, Callable[[str], str | None]] = {
-        "file": lambda file: _plain_path(locate(file), locate.base),
+        **dict.fromkeys(SOURCES, lambda file: _plain_path(locate(file), locate.base)),
         "speaker": _person,
         "partition": partition_name,
         "rater": _person,
@@ -185,6 +229,8 @@ def _read_keys(sheet: Sheet, columns: list[str], findings: Findings) -> dict[str
         with findings.catching():
             sheet.refuse_empty(name)
     keys = {name: recode(sheet.text[name], change) for name, change in changes.items() if name in columns}
+    if "file" not in keys:
+        keys["file"] = keys["features"]
     if "partition" in keys:
         with findings.catching():
             wrong = keys["partition"].isna() & (sheet.text["partition"] != "")
@@ -196,14 +242,46 @@ def _read_keys(sheet: Sheet, columns: list[str], findings: Findings) -> dict[str
                 sheet.refuse(keys["rater"].isin(summaries), "rater", ADVICE)
     if findings.problems:
         return keys
-    files = keys["file"].array.codes
-    first = np.full(len(keys["file"].cat.categories), len(files) - 1, np.uint32)
-    np.minimum.at(first, files, np.arange(len(files), dtype=np.uint32))
-    for name in [name for name in ("speaker", "partition") if name in keys]:
-        codes = keys[name].array.codes
+    for name in [name for name in ("features", "speaker", "partition") if name in keys]:
         with findings.catching():
-            sheet.refuse(codes != codes[first][files], name, "differs from an earlier row of the same file")
+            sheet.refuse(_first_of_file(keys[name], keys["file"].array.codes)[1], name, _VARIES)
     return keys
+
+
+def _read_attributes(
+    sheet: Sheet, others: list[str], group: str | None, files: np.ndarray, findings: Findings
+) -> dict[str, np.ndarray]:
+    """The columns whose filled cells agree within each file, with the text for each file's code."""
+    attributes, ignored = {}, [name for name in others if name.startswith("_") and name != group]
+    for name in [name for name in sheet.text if name == group or (name in others and name not in ignored)]:
+        column = sheet.text[name]
+        # The last one wins, so the spelling does not depend on the order of the rows.
+        spellings = {_person(text): text for text in sorted(column.cat.categories, reverse=True)}
+        texts, differs = _first_of_file(recode(column, partial(_spelled, spellings)), files)
+        if name == group:
+            with findings.catching():
+                sheet.refuse(differs, name, f"{_VARIES}, so it cannot be the `group`")
+                sheet.refuse((texts == "")[files], name, "is empty, and every recording needs a `group`")
+        if differs.any():
+            ignored.append(name)
+        else:
+            attributes[name] = texts
+    if ignored:
+        findings.notes.append(f"Ignored columns: {', '.join(ignored)}.")
+    return attributes
+
+
+def _spelled(spellings: dict[str, str], text: str) -> str:
+    return spellings[_person(text)]
+
+
+def _first_of_file(column: pd.Series, files: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """By file code, the first text that is not empty; and the rows that have another one."""
+    codes, filled = column.array.codes, (column != "").to_numpy()
+    first = np.full(int(files.max()) + 1, len(files), np.uint32)
+    np.minimum.at(first, files[filled], np.arange(len(files), dtype=np.uint32)[filled])
+    chosen = np.append(codes, codes.dtype.type(-1))[first]
+    return np.array([*column.cat.categories, ""], object)[chosen], filled & (codes != chosen[files])
 
 
 def _person(name: str) -> str:
@@ -276,15 +354,15 @@ def _traces(
     """One file's rows, which are sorted by rater and time, on the frame grid."""
     times = rows["time"]
     left_out["rows just past the end of their audio"] += int(
-        np.sum(times > (speech.frames + 0.5) / FRAME_RATE)
+        np.sum(times > (speech.frames + 0.5) / speech.frame_rate)
     )
     raters = rows.get("rater", np.zeros(len(times), int))
     edges = 0, *(np.flatnonzero(np.diff(raters)) + 1), len(times)
     own = {names[raters[start]]: slice(start, stop) for start, stop in pairwise(edges)}
-    return {
-        target: Ratings(
-            np.stack([to_frames(times[at], rows[target][at], speech.frames) for at in own.values()], axis=1),
-            raters=list(own),
-        )
-        for target in targets
-    }
+    ratings = {}
+    for target in targets:
+        values = rows[target]
+        rated = {name: at for name, at in own.items() if not np.isnan(values[at]).all()} or own
+        traces = [to_frames(times[at], values[at], speech.frames, speech.frame_rate) for at in rated.values()]
+        ratings[target] = Ratings(np.stack(traces, axis=1), raters=list(rated))
+    return ratings

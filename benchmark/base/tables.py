@@ -39,7 +39,8 @@ class Source:
     """
 
     path: Path
-    required: Sequence[str]
+    #: For each required column, the names that it may have.
+    required: Sequence[tuple[str, ...]]
     expected: Collection[str]
     renamed: Mapping[str, str]
 
@@ -72,17 +73,19 @@ class Sheet:
     def read(
         cls,
         path: Path,
-        required: Sequence[str],
+        required: Sequence[str | tuple[str, ...]],
         text: Collection[str] | None,
         numbers: Collection[str] | None = None,
         renamed: Mapping[str, str] | None = None,
+        others_as_text: bool = False,
     ) -> "Sheet":
-        """Read from the first line that names all `required` columns. Empty rows are skipped.
+        """Read from the first line that names all `required` columns, or one of each tuple among them.
 
         The `text` columns are kept as text, and `numbers` as numbers. None means all columns.
-        `renamed` maps a name to the lower-case heading that the file has for it.
+        `renamed` maps a name to the lower-case heading that the file has for it. Empty rows are skipped.
         """
-        source = Source(path, required, {*required, *(text or ())}, renamed or {})
+        choices = [(names,) if isinstance(names, str) else names for names in required]
+        source = Source(path, choices, {*chain(*choices), *(text or ())}, renamed or {})
         filled: dict[str, bool] = {}
         words: dict[str, dict[str, int]] = defaultdict(dict)
         # A bytearray grows in place, where joining the blocks would need the memory twice.
@@ -93,10 +96,11 @@ class Sheet:
             for name, column in block.items():
                 found, at = column.cat.categories, column.array.codes
                 filled[name] = filled.get(name, False) or bool((column != "").any())
-                if text is None or name in text:
+                is_number = numbers is None or name in numbers
+                if text is None or name in text or (others_as_text and not is_number):
                     known = [words[name].setdefault(word, len(words[name])) for word in found.tolist()]
                     codes[name].extend(np.array(known, np.int32)[at].data)
-                if numbers is None or name in numbers:
+                if is_number:
                     for store, parsed in zip((values, marks), _parse_numbers(found), strict=True):
                         store[name].extend(parsed[at].data)
         if not lines:
@@ -325,7 +329,7 @@ def _headers(source: Source, file: TextIO) -> list[tuple[int, str, list[str]]]:
         for separator in _SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
             names = [source.name(cell) for cell in cells]
-            if len(names) > 1 and set(source.required) <= set(names):
+            if len(names) > 1 and all(set(choice) & set(names) for choice in source.required):
                 found.append((number, separator, names))
     file.seek(0)
     return found
@@ -339,7 +343,9 @@ def _find_header(source: Source, file: TextIO) -> tuple[int, str, list[str]]:
             file.readline()
         return header
     refuse_hollow(source.path)
-    headings = ", ".join(repr(source.renamed.get(name, name)) for name in source.required)
+    headings = ", ".join(
+        " or ".join(repr(source.renamed.get(name, name)) for name in choice) for choice in source.required
+    )
     raise UserError(
         f"{source.path}: needs a header with a column called exactly {headings}, within the first "
         f"{_HEADER_LINES} lines, and separated from the others by a comma, semicolon, tab or bar"

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, cast
 
 from ..base.settings import Configurable, Positive
 from .audio import Speech
@@ -28,6 +28,11 @@ class Adapter(Configurable, ABC):
     #: The least spread in a KL divergence. By default 0.01 for traces and 0.05 for clips, on [-1, 1].
     spread_floor: Positive | None = None
     mean: Literal["plain", "evaluator-weighted"] = "plain"
+    #: An attribute of the recordings whose values stay within one partition or fold, as speakers do.
+    group: str | None = None
+
+    #: The config's `frame_rate`, which the harness sets before `load`. Traces at another rate are resampled.
+    frame_rate = cast(float | None, None)
 
     @abstractmethod
     def load(self, path: Path) -> Corpus:

@@ -1,25 +1,29 @@
-"""Audio as methods get it: 16 kHz mono, cached by content, and with no file name."""
+"""A recording as methods get it: 16 kHz mono audio or supplied features, with no file name."""
 
+import math
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from ..base.cache import CachedArray, write_by_content
-from ..base.errors import UserError
+from ..base.errors import Declined, UserError
 from ..base.files import digest, file_key, refuse_hollow
 from ..base.fingerprint import fingerprint
 from . import decoding
+from .frames import TimedRows
 
 SAMPLE_RATE = 16_000
 FRAME_RATE = 25
 FRAME_SAMPLES = SAMPLE_RATE // FRAME_RATE
 #: A `Speech` as one entry of an array.
 SPEECH_DTYPE = np.dtype([("key", "U32"), ("length", np.int64)])
-_FILE = "audio/{}.f32"
+_FILE, _SUPPLIED_FILE = "audio/{}.f32", "supplied/{}.f32"
+# Audio and its supplied features may differ in length by a window and this many seconds.
+_MISMATCH = 1.0
 # Lossy codecs and filters overshoot 1 a little. Beyond this, the samples are on another scale.
 _LARGEST_SAMPLE = 8
 # Channels cancel if their mean keeps less than this share of the energy.
@@ -28,14 +32,19 @@ _CANCELLED = 0.1
 
 @dataclass(frozen=True)
 class Speech:
-    """A handle on one recording's samples. Frame k is the audio from 0.04 k to 0.04 (k + 1) seconds."""
+    """A handle on one recording's audio, supplied features or both, which are cached by their content.
+
+    Frame k runs from k / `frame_rate` to (k + 1) / `frame_rate` seconds. `key` is a hash of all content, and
+    `length` the duration in samples at 16 kHz, also without audio. Make one with a `from_` method.
+    """
 
     key: str
     length: int
     frame_rate: float = FRAME_RATE
     has_audio: bool = True
-    #: The number of supplied features in a row, or 0.
-    supplied_width: int = 0
+    supplied: TimedRows | None = None
+    #: The hash of the samples, where `key` covers more.
+    audio_key: str = ""
 
     @classmethod
     def from_samples(cls, samples: np.ndarray, rate: int = SAMPLE_RATE) -> "Speech":
@@ -61,22 +70,116 @@ class Speech:
         note.write((speech.key, speech.length))
         return speech
 
+    @classmethod
+    def from_features(cls, values: np.ndarray, rate: float, window: float | None = None) -> "Speech":
+        """A recording without audio, from [rows, values]. It has `rate` frames a second.
+
+        Row j covers `window` seconds from j / `rate` on, and by default one step.
+
+        >>> Speech.from_features(np.zeros((9, 260)), rate=2, window=1).frames
+        10
+        """
+        supplied = _supplied(values, rate, window)
+        return cls("", _samples_in(supplied.seconds), has_audio=False)._changed(rate, supplied)
+
+    def with_features(self, values: np.ndarray, rate: float, window: float | None = None) -> "Speech":
+        """This recording with supplied features, given as in `from_features`. Its frame rate stays."""
+        supplied = _supplied(values, rate, window)
+        if abs(supplied.seconds - self.seconds) > _MISMATCH + max(supplied.window, 1 / rate):
+            raise UserError(
+                f"{supplied.count:,} rows of features at {rate:g} a second last {supplied.seconds:.2f} s, "
+                f"and their audio {self.seconds:.2f} s"
+            )
+        return self._changed(self.frame_rate, supplied)
+
+    def at_frame_rate(self, rate: float) -> "Speech":
+        """This recording with `rate` frames a second."""
+        return self if rate == self.frame_rate else self._changed(rate, self.supplied)
+
+    def part(self, start: int, stop: int) -> "Speech":
+        """The frames from `start` to `stop`, as a recording of their own."""
+        frames, rate = range(self.frames)[start:stop], self.frame_rate
+        if len(frames) == self.frames:
+            return self
+        first = _samples_in(frames.start / rate)
+        length = min(_samples_in(len(frames) / rate), self.length - first)
+        if self.has_audio:
+            plain = Speech.from_samples(self.samples(first, first + length))
+        else:
+            plain = Speech("", length, has_audio=False)
+        return plain._changed(rate, self.supplied and _supplied(self.features(start, stop), rate, None))
+
+    @property
+    def seconds(self) -> float:
+        return self.length / SAMPLE_RATE
+
     @property
     def frames(self) -> int:
-        """The number of 40 ms frames, counting a last partial one."""
-        return -(-self.length // FRAME_SAMPLES)
+        """The number of frames, counting a last partial one."""
+        return math.ceil(self.length * self.frame_rate / SAMPLE_RATE - 1e-9)
+
+    @property
+    def supplied_width(self) -> int:
+        """The number of supplied features in a row, or 0."""
+        return self.supplied.width if self.supplied else 0
+
+    @property
+    def audio(self) -> "Speech":
+        """The audio alone, at 25 frames a second. Raises `Declined` if there is none."""
+        if not self.has_audio:
+            raise Declined("it needs audio, and the corpus has only supplied features")
+        return Speech(self.audio_key, self.length) if self.audio_key else self
 
     def samples(self, start: int = 0, stop: int | None = None) -> np.ndarray:
-        """The float32 samples from `start` to `stop`, read from the cache."""
+        """The float32 samples from `start` to `stop`. Raises `Declined` without audio."""
         return self._array.read(start, stop)
 
+    def features(self, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """The supplied features of some frames, as [frames, width]. Raises `Declined` without any."""
+        if self.supplied is None:
+            raise Declined("it needs supplied features, and the recording has only audio")
+        return self.supplied.on_frames(self.frame_rate, range(self.frames)[start:stop])
+
     def is_ready(self) -> bool:
-        """Whether the cache holds all of the samples."""
-        return self._array.is_ready()
+        """Whether the cache holds all of the samples and supplied features."""
+        if self.supplied and not self.supplied.array.is_ready():
+            return False
+        return not self.has_audio or self._array.is_ready()
 
     @property
     def _array(self) -> CachedArray:
-        return CachedArray(_FILE.format(self.key), np.float32, (self.length,))
+        return CachedArray(_FILE.format(self.audio.key), np.float32, (self.length,))
+
+    def _changed(self, frame_rate: float, supplied: TimedRows | None) -> "Speech":
+        if self.has_audio and frame_rate == FRAME_RATE and supplied is None:
+            return self.audio
+        audio_key, frame_rate = self.audio.key if self.has_audio else "", float(frame_rate)
+        key = digest(audio_key, self.length, frame_rate, supplied and vars(supplied))
+        return replace(self, key=key, frame_rate=frame_rate, supplied=supplied, audio_key=audio_key)
+
+
+def _samples_in(seconds: float) -> int:
+    """Rounded down, so that a whole number of frames does not grow by one."""
+    return math.floor(seconds * SAMPLE_RATE + 1e-6)
+
+
+def _supplied(values: np.ndarray, rate: float, window: float | None) -> TimedRows:
+    """Check some features, and put them in the cache."""
+    values = np.asarray(values)
+    if values.ndim != 2 or not values.size or values.dtype.kind not in "biuf":
+        raise UserError(f"features must be numbers shaped [rows, values], not {values.dtype} {values.shape}")
+    if not 0 < rate <= SAMPLE_RATE or not (window is None or 0 < window < math.inf):
+        raise UserError(f"features need a positive window, and a rate above 0 and up to {SAMPLE_RATE:,}")
+    with np.errstate(over="ignore"):
+        single = values.astype(np.float32)
+    for row, column in np.argwhere(~np.isfinite(single))[:1]:
+        raise UserError(f"features must be finite; row {row}, column {column} is {values[row, column]:g}")
+    rows = TimedRows(
+        _SUPPLIED_FILE.format(digest(single)), *single.shape, float(rate), float(window or 1 / rate)
+    )
+    if not rows.array.is_ready():
+        rows.array.write(single)
+    return rows
 
 
 @contextmanager

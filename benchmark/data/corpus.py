@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ..base.errors import Problems, UserError
-from .audio import Speech
+from .audio import FRAME_RATE, Speech
 from .duplicates import describe_duplicate, find_duplicates
 
 PARTITIONS = ("train", "dev", "test")
@@ -26,7 +26,7 @@ class Caution(StrEnum):
 class Ratings:
     """One target's ratings of one recording.
 
-    `values` is [frames, raters] on the 25 Hz grid, or [raters] for a clip. A rating is absent where it
+    `values` is [frames, raters], or [raters] for a clip. A rating is absent where it
     is NaN or `mask` is False. `raters` names the columns, if the corpus knows who rated.
     """
 
@@ -72,7 +72,8 @@ class Scheme:
 
     `classes` maps the raters' words to the emotions that are modelled, and `own` names the speaker's label.
     An emotion is perceived if `least_votes` raters name it, or by default more than half. With `need_both`,
-    only utterances that have an emotion of each label type are kept. `note` is printed under every table.
+    only utterances that have an emotion of each label type are kept. `note` is printed under every table,
+    and `cautions` add to the corpus's in this task.
     """
 
     classes: dict[str, str]
@@ -80,6 +81,7 @@ class Scheme:
     least_votes: int | None = None
     need_both: bool = True
     note: str = ""
+    cautions: dict[Caution, str] = field(default_factory=dict)
 
     @property
     def emotions(self) -> tuple[str, ...]:
@@ -111,8 +113,9 @@ class Markers:
 
 @dataclass(frozen=True)
 class Recording:
-    """One stretch of audio with its ratings by target. A target may be missing.
+    """One stretch of audio or supplied features, with its ratings by target. A target may be missing.
 
+    `attributes` are free facts about it as text, such as a gender or a session. Methods never see them.
     `markers` reads the markers when it is called, because few methods need them. If it reads `marker_file`,
     their features are cached by that file's content.
     """
@@ -133,6 +136,7 @@ class Recording:
     def __post_init__(self) -> None:
         for name in ("id", "speaker"):
             object.__setattr__(self, name, str(getattr(self, name)))
+        object.__setattr__(self, "attributes", {name: str(text) for name, text in self.attributes.items()})
         if not isinstance(self.speech, Speech):
             raise UserError(f"{self.id}: the audio must be a Speech, as `read_audio` returns")
         if not (
@@ -148,7 +152,8 @@ class Corpus:
     `left_out` counts what the adapter dropped, by reason. `notes` are printed under every table.
     `scale` is the lowest and highest rating, if the adapter knows them. For `lubench inspect`, `examples`
     names some of what is left out, and `expected` gives counts beside those of a complete copy. With a
-    `scheme`, it suits the categorical task; `notes` on its dimensions alone go in `dimensional_notes`.
+    `scheme`, it suits the categorical task. All recordings have one frame rate and one width of supplied
+    features.
     """
 
     recordings: list[Recording]
@@ -164,6 +169,10 @@ class Corpus:
     cautions: dict[Caution, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        for caution, sentence in self.cautions.items():
+            notes = self.dimensional_notes if caution == Caution.DERIVED else self.notes
+            if f"{caution}: {sentence}" not in notes:
+                notes.append(f"{caution}: {sentence}")
         ids: set[str] = set()
         problems: dict[object, str] = {}
         by_speaker: dict[str, Recording] = {}
@@ -185,17 +194,39 @@ class Corpus:
     def _check(self, recording: Recording) -> None:
         if recording.partition not in (*PARTITIONS, None):
             raise UserError(f"{recording.id}: partition {recording.partition!r} is not one of {PARTITIONS}")
+        speech, first = recording.speech, self.recordings[0].id
+        if speech.supplied_width != self.supplied_width:
+            raise UserError(
+                f"{recording.id} has {speech.supplied_width} supplied features in a row, and {first} has "
+                f"{self.supplied_width}"
+            )
+        if speech.frame_rate != self.frame_rate:
+            raise UserError(
+                f"{recording.id} has {speech.frame_rate:g} frames a second, and {first} has "
+                f"{self.frame_rate:g}"
+            )
         for target, ratings in recording.ratings.items():
             if len(ratings.values) != self.rows(recording):
+                frame = f"{1000 / self.frame_rate:g} ms frame"
                 raise UserError(
                     f"{recording.id}: {target} has {len(ratings.values)} rows of ratings, and needs "
-                    f"{self.rows(recording)} (one per {'clip' if self.per_clip else '40 ms frame'})"
+                    f"{self.rows(recording)} (one per {'clip' if self.per_clip else frame})"
                 )
 
     @property
     def targets(self) -> tuple[str, ...]:
         """The rated dimensions, in order of first appearance."""
         return tuple(dict.fromkeys(target for recording in self.recordings for target in recording.ratings))
+
+    @property
+    def frame_rate(self) -> float:
+        """The recordings' frames per second."""
+        return self.recordings[0].speech.frame_rate if self.recordings else FRAME_RATE
+
+    @property
+    def supplied_width(self) -> int:
+        """The number of supplied features in a row, or 0."""
+        return self.recordings[0].speech.supplied_width if self.recordings else 0
 
     def partition(self, name: str) -> list[Recording]:
         """A partition's recordings, sorted by id so that the order of a user's rows changes nothing."""

@@ -4,6 +4,7 @@ Each recording gets a sketch: a string of bits for the fine structure of its ave
 those changes move much. Sorting the sketches brings similar ones together (Charikar, 2002), so that no step
 looks at all pairs. A likely pair counts only if its waveforms then agree, which two takes of one
 sentence do not. A recording with too little structure, such as a pure tone, matches only its exact copy.
+So do supplied features.
 """
 
 import sys
@@ -53,25 +54,41 @@ def find_duplicates(recordings: Sequence[R], groups: Sequence[Hashable]) -> Iter
 
     A recording with several copies is paired with one of them. The earlier of a pair comes first.
     """
-    members: dict[Hashable, dict[Speech, int]] = {}
-    for index, (recording, group) in enumerate(zip(recordings, groups, strict=True)):
-        if recording.speech.has_audio:
-            members.setdefault(group, {}).setdefault(recording.speech, index)
-    if len(members) < 2:
-        return
-    # In this order, the cache does not depend on the order of the recordings or on the groups' names.
-    ordered = [sorted(own.items(), key=lambda item: item[0].key) for own in members.values()]
-    ordered.sort(key=lambda own: [speech.key for speech, _ in own])
-    indices = [index for own in ordered for _, index in own]
-    twins = _twins([[speech for speech, _ in own] for own in ordered])
-    pairs = {tuple(sorted((indices[at], indices[twin]))) for at, twin in enumerate(twins) if twin >= 0}
+    pairs = _same_audio(recordings, groups) | _same_features(recordings, groups)
     for first, second in sorted(pairs):
         yield recordings[first], recordings[second]
 
 
 def describe_duplicate(one: Speech, other: Speech) -> str:
     """What to call a pair in a message."""
-    return "the same audio" if one == other else "the same audio (at another gain, encoding or padding)"
+    if one.has_audio and other.has_audio and one.audio == other.audio:
+        return "the same audio"
+    if one.supplied and other.supplied and one.supplied.name == other.supplied.name:
+        return "the same array of features"
+    return "the same audio (at another gain, encoding or padding)"
+
+
+def _same_features(recordings: Sequence[HasSpeech], groups: Sequence[Hashable]) -> set[tuple[int, ...]]:
+    holders: dict[str, dict[Hashable, int]] = {}
+    for index, (recording, group) in enumerate(zip(recordings, groups, strict=True)):
+        if recording.speech.supplied:
+            holders.setdefault(recording.speech.supplied.name, {}).setdefault(group, index)
+    return {(first, other) for first, *others in map(dict.values, holders.values()) for other in others}
+
+
+def _same_audio(recordings: Sequence[HasSpeech], groups: Sequence[Hashable]) -> set[tuple[int, ...]]:
+    members: dict[Hashable, dict[Speech, int]] = {}
+    for index, (recording, group) in enumerate(zip(recordings, groups, strict=True)):
+        if recording.speech.has_audio:
+            members.setdefault(group, {}).setdefault(recording.speech.audio, index)
+    if len(members) < 2:
+        return set()
+    # In this order, the cache does not depend on the order of the recordings or on the groups' names.
+    ordered = [sorted(own.items(), key=lambda item: item[0].key) for own in members.values()]
+    ordered.sort(key=lambda own: [speech.key for speech, _ in own])
+    indices = [index for own in ordered for _, index in own]
+    twins = _twins([[speech for speech, _ in own] for own in ordered])
+    return {tuple(sorted((indices[at], indices[twin]))) for at, twin in enumerate(twins) if twin >= 0}
 
 
 def _twins(groups: list[list[Speech]]) -> list[int]:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 from ..base.errors import Problems, UserError
 from ..base.parallel import in_threads
-from .corpus import Corpus, Recording
+from .corpus import Caution, Corpus, Recording
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -21,6 +21,7 @@ class Findings:
     def __init__(self) -> None:
         self.problems: list[str] = []
         self.notes: list[str] = []
+        self.cautions: dict[Caution, str] = {}
         self.left_out: Counter[str] = Counter()
         self.examples: dict[str, list[str]] = {}
 
@@ -31,6 +32,11 @@ class Findings:
             self.examples[reason] = list(dict.fromkeys([*self.examples.get(reason, []), str(name)]))[
                 :_EXAMPLES
             ]
+
+    def expect(self, found: int, complete: int, what: str) -> None:
+        """Mark the copy as incomplete if it has fewer of `what` than a complete one."""
+        if found < complete:
+            self.cautions[Caution.INCOMPLETE] = f"{found:,} of the {complete:,} {what}."
 
     @contextmanager
     def catching(self) -> Iterator[None]:
@@ -69,8 +75,9 @@ class Findings:
         **more: Any,
     ) -> Corpus:
         """The corpus. If there are problems, `Problems` is raised with the part of it that could be read."""
+        notes = list(dict.fromkeys(self.notes))
         corpus = Corpus(
-            [], per_clip, dict(+self.left_out), list(dict.fromkeys(self.notes)), scale, self.examples
+            [], per_clip, dict(+self.left_out), notes, scale, self.examples, cautions=self.cautions
         )
         with self.catching():
             corpus = replace(

@@ -1,4 +1,4 @@
-"""Bringing a rater's trace to the 25 Hz grid."""
+"""Bringing a rater's trace to a recording's frames."""
 
 import numpy as np
 

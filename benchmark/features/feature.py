@@ -11,19 +11,24 @@ from typing import ClassVar
 import numpy as np
 
 from ..base.cache import CachedArray, write_blocks
+from ..base.errors import Declined
 from ..base.files import cache_folder, digest, slug
 from ..base.fingerprint import fingerprint, is_harness
 from ..base.inputs import Files, Inputs
 from ..base.settings import Configurable
 from ..base.variables import variables_hash
 from ..data.audio import FRAME_RATE, FRAME_SAMPLES, SAMPLE_RATE, Speech
+from ..data.frames import TimedRows
 
 _LOCK = threading.RLock()
 _INPUTS = "inputs.jsonl"
 
 
 class Feature(Configurable, ABC):
-    """`width` numbers for every 40 ms frame. Subclasses write `compute`; methods call the object."""
+    """`width` numbers for every 40 ms frame. Subclasses write `compute`; methods call the object.
+
+    `compute` always gets plain audio at 25 frames a second. A call brings its rows to the recording's rate.
+    """
 
     width: ClassVar[int]
     #: Whether it has one row for a whole recording, in place of one for each frame.
@@ -42,7 +47,7 @@ class Feature(Configurable, ABC):
     def adapt(
         self, clips: bool, device: str, frame_rate: float = FRAME_RATE, supplied_width: int = 0
     ) -> None:
-        """Learn whether the run rates clips, and where it computes."""
+        """Learn whether the run rates clips, where it computes, and what its corpus supplies."""
 
     def validate(self) -> None:
         """Raise `UserError` if it cannot be computed with its settings."""
@@ -77,17 +82,21 @@ class Feature(Configurable, ABC):
     def __call__(self, speech: Speech, start: int = 0, stop: int | None = None) -> np.ndarray:
         """The frames from `start` to `stop`, as float32 [frames, width]."""
         self.prepare(speech)
-        return self._array(speech).read(start, stop)
+        array = self._array(speech.audio)
+        if self.per_clip or speech.frame_rate == FRAME_RATE:
+            return array.read(start, stop)
+        rows = TimedRows(array.name, speech.audio.frames, self.width, FRAME_RATE, 1 / FRAME_RATE)
+        return rows.on_frames(speech.frame_rate, range(speech.frames)[start:stop])
 
     def is_ready(self, speech: Speech) -> bool:
-        """Whether the cache holds all of this recording's frames."""
+        """Whether nothing is left to compute for this recording."""
         self._discard_if_stale()
-        return self._array(speech).is_ready()
+        return not speech.has_audio or self._array(speech.audio).is_ready()
 
     def prepare(self, speech: Speech) -> None:
         """Compute and cache the recording's frames, unless they are there."""
         if not self.is_ready(speech):
-            write_blocks([self._array(speech)], zip(self._watched(speech)))
+            write_blocks([self._array(speech.audio)], zip(self._watched(speech.audio)))
 
     @cached_property
     def _inputs(self) -> Inputs:
@@ -166,4 +175,6 @@ class Samples(Feature):
 
     def __call__(self, speech: Speech, start: int = 0, stop: int | None = None) -> np.ndarray:
         samples = speech.samples(start * FRAME_SAMPLES, None if stop is None else stop * FRAME_SAMPLES)
+        if speech.frame_rate != FRAME_RATE:
+            raise Declined(f"it takes the waveform, which needs a `frame_rate` of {FRAME_RATE}")
         return np.append(samples, np.zeros(-len(samples) % FRAME_SAMPLES, np.float32)).reshape(-1, self.width)

@@ -7,10 +7,11 @@ import threading
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
+from ..base.errors import Declined
 from ..base.settings import Bounds
 from ..data.audio import FRAME_RATE, FRAME_SAMPLES, SAMPLE_RATE, Speech
 from .feature import Feature
@@ -20,14 +21,52 @@ _LOCK = threading.Lock()
 _STRETCH_FRAMES = 5 * 60 * FRAME_RATE
 
 
-class Egemaps(Feature):
-    """The 88 eGeMAPSv02 functionals of a window of `window` seconds, centred on each frame."""
+class _Functionals(Feature):
+    """A set of openSMILE's functionals. Where a corpus supplies features, those stand in for it."""
 
-    width = 88
-    window: Annotated[float, Bounds(ge=0.2, le=30)] = 4.0
+    _own_width: ClassVar[int]
+    #: That of the training corpus. Outside a run it is None, and each recording decides.
+    _supplied_width: int | None = None
+
+    @property
+    def width(self) -> int:  # type: ignore[override]
+        return self._supplied_width or self._own_width
+
+    def adapt(
+        self, clips: bool, device: str, frame_rate: float = FRAME_RATE, supplied_width: int = 0
+    ) -> None:
+        self._supplied_width = supplied_width
 
     def version(self) -> str:
         return version("opensmile")
+
+    def is_ready(self, speech: Speech) -> bool:
+        return self._takes_supplied(speech) or super().is_ready(speech)
+
+    def __call__(self, speech: Speech, start: int = 0, stop: int | None = None) -> np.ndarray:
+        if not self._takes_supplied(speech):
+            return super().__call__(speech, start, stop)
+        if self._supplied_width not in (None, speech.supplied_width):
+            raise Declined(
+                f"it was trained on {self._supplied_width} supplied features, and the recording has "
+                f"{speech.supplied_width or 'none'}"
+            )
+        if self.per_clip:
+            return speech.features().mean(axis=0, keepdims=True)[start:stop]
+        return speech.features(start, stop)
+
+    def _takes_supplied(self, speech: Speech) -> bool:
+        return bool(speech.supplied_width if self._supplied_width is None else self._supplied_width)
+
+
+class Egemaps(_Functionals):
+    """The 88 eGeMAPSv02 functionals of a window of `window` seconds, centred on each frame.
+
+    Where the corpus supplies features, it gives those instead.
+    """
+
+    _own_width = 88
+    window: Annotated[float, Bounds(ge=0.2, le=30)] = 4.0
 
     def compute(self, speech: Speech) -> np.ndarray:
         starts = range(0, speech.frames, _STRETCH_FRAMES)
@@ -49,14 +88,14 @@ class Egemaps(Feature):
         return extractor(samples, SAMPLE_RATE)[0].T[margin + before :][: stop - start]
 
 
-class Is09(Feature):
-    """The 384 functionals of the Interspeech 2009 Emotion Challenge, over a whole utterance."""
+class Is09(_Functionals):
+    """The 384 functionals of the Interspeech 2009 Emotion Challenge, over a whole utterance.
 
-    width = 384
+    Where the corpus supplies features, it gives their mean instead.
+    """
+
+    _own_width = 384
     per_clip = True
-
-    def version(self) -> str:
-        return version("opensmile")
 
     def compute(self, speech: Speech) -> np.ndarray:
         # A few frames are too few for the functionals, so a very short utterance is mirrored.

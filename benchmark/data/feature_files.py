@@ -1,0 +1,82 @@
+"""Reading supplied features from .npy and .csv files."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ..base.errors import UserError
+from ..base.files import refuse_hollow
+from ..base.text import read_text
+
+_TIMES = ("frametime", "time", "timestamp", "start")
+#: Columns that pandas and openSMILE write beside the features.
+_NOT_FEATURES = ("", "name", "file", "frameindex", "end", *_TIMES)
+
+
+def read_features(path: Path, rate: float | None = None) -> np.ndarray:
+    """A file's numbers, as [rows, values] or a vector. A column of times must fit `rate`, if given."""
+    if not path.is_file():
+        raise UserError(f"{path}: no such file of features")
+    if path.suffix.lower() not in (".npy", ".csv"):
+        raise UserError(f"{path}: features must be in a .npy or .csv file")
+    try:
+        refuse_hollow(path)
+        if path.suffix.lower() == ".csv":
+            return _read_csv(path, rate)
+        with path.open("rb") as file:
+            return np.lib.format.read_array(file, allow_pickle=False)
+    except (OSError, ValueError, csv.Error) as error:
+        raise UserError(f"{path}: cannot be read as an array of numbers: {error}") from error
+
+
+def _read_csv(path: Path, rate: float | None) -> np.ndarray:
+    lines = read_text(path).splitlines()
+    first = next(filter(str.strip, lines), "")
+    separator = next((each for each in ";\t," if each in first), " ")
+    reader = csv.reader(map(str.strip, lines, " " * len(lines)), delimiter=separator, skipinitialspace=True)
+    rows = {line: cells for line, cells in enumerate(reader, 1) if "".join(cells).strip()}
+    table = pd.DataFrame(list(rows.values()), list(rows), dtype=object).fillna("")
+    table = table.loc[:, (table != "").any()]
+    names = [cell.strip().lower() for cell in table.iloc[0]] if rows else []
+    values = _numbers(table.to_numpy())
+    if _is_header(names):
+        table, values = table[1:], values[1:]
+    else:
+        names = [str(number) for number in range(len(names))]
+    if table.empty:
+        raise UserError(f"{path}: there are no rows of features")
+    if rate and (column := next((names.index(name) for name in _TIMES if name in names), None)) is not None:
+        _check_times(path, values[:, column], table.index, rate)
+    kept = np.array([name not in _NOT_FEATURES for name in names])
+    for row, column in np.argwhere(~np.isfinite(values) & kept)[:1]:
+        cell = table.iat[row, column]
+        raise UserError(f"{path}, line {table.index[row]}, column {column + 1}: {cell!r} is not a number")
+    return values[:, kept]
+
+
+def _number(cell: str) -> float:
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return np.nan
+
+
+_numbers = np.vectorize(_number, otypes=[float])
+
+
+def _is_header(cells: list[str]) -> bool:
+    """Whether the first row has names, or the column numbers that pandas writes."""
+    named = [cell for cell in cells if cell not in ("", "nan", "na")]
+    numbered = len(cells) > 1 and named == [str(number) for number in range(len(named))]
+    return numbered or any(np.isnan(_number(cell)) for cell in named)
+
+
+def _check_times(path: Path, times: np.ndarray, lines: pd.Index, rate: float) -> None:
+    expected = np.arange(len(times)) / rate
+    for row in np.flatnonzero(np.abs(times - expected) > 0.5 / rate + 1e-6)[:1]:
+        raise UserError(
+            f"{path}, line {lines[row]}: the time is {times[row]:g}, but at {rate:g} rows a second this row "
+            f"starts at {expected[row]:g} s"
+        )
