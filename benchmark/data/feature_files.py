@@ -35,9 +35,11 @@ def _read_csv(path: Path, rate: float | None) -> np.ndarray:
     lines = read_text(path).splitlines()
     first = next(filter(str.strip, lines), "")
     separator = next((each for each in ";\t," if each in first), " ")
-    reader = csv.reader(map(str.strip, lines, " " * len(lines)), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader((line.strip(" ") for line in lines), delimiter=separator, skipinitialspace=True)
     rows = {line: cells for line, cells in enumerate(reader, 1) if "".join(cells).strip()}
-    table = pd.DataFrame(list(rows.values()), list(rows), dtype=object).fillna("")
+    width = max(map(len, rows.values()), default=0)
+    padded = [cells + [""] * (width - len(cells)) for cells in rows.values()]
+    table = pd.DataFrame(padded, list(rows), dtype=object)
     table = table.loc[:, (table != "").any()]
     names = [cell.strip().lower() for cell in table.iloc[0]] if rows else []
     values = _numbers(table.to_numpy())
