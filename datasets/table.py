@@ -75,8 +75,7 @@ class Table(Adapter):
         ]
         targets = [target for target in TARGETS if target in columns]
         keys = _read_keys(sheet, columns, findings)
-        rows = {name: keys[name].array.codes for name in ("file", "rater") if name in keys}
-        rows["line"] = sheet.lines
+        rows = {name: column.array.codes for name, column in keys.items()} | {"line": sheet.lines}
         if "time" in columns:
             with findings.catching():
                 rows["time"] = sheet.numbers("time")

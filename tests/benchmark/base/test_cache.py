@@ -45,6 +45,10 @@ def test_each_truncated_file_is_named_once_and_rebuilt(cache, traces, caplog, ge
         (file.parent, file.suffix): file for file in sorted(cache.rglob("*")) if file.is_file()
     }.values():
         os.truncate(file, file.stat().st_size // 2)
+        if file.parent.name == "files":
+            # These are consulted only when a table is read again.
+            for stored in cache.glob("tables/*.json"):
+                stored.unlink()
         assert content(prepare(path)) == whole
         assert caplog.messages == [f"{file}: this cache file is damaged, so it is rebuilt."]
         caplog.clear()
