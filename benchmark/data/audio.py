@@ -174,8 +174,9 @@ def _supplied(values: np.ndarray, rate: float, window: float | None) -> TimedRow
         single = values.astype(np.float32)
     for row, column in np.argwhere(~np.isfinite(single))[:1]:
         raise UserError(f"features must be finite; row {row}, column {column} is {values[row, column]:g}")
+    count, width = single.shape
     rows = TimedRows(
-        _SUPPLIED_FILE.format(digest(single)), *single.shape, float(rate), float(window or 1 / rate)
+        _SUPPLIED_FILE.format(digest(single)), count, width, float(rate), float(window or 1 / rate)
     )
     if not rows.array.is_ready():
         rows.array.write(single)
