@@ -10,7 +10,7 @@ class Always(Classifier):
     anchor = True
 
     def fit(self, train: Utterances) -> None:
-        self.shape = train.y.shape[1:]
+        self.present = np.ones(train.y.shape[1:])
 
     def predict(self, x: np.ndarray) -> np.ndarray:
-        return np.ones((len(x), *self.shape))
+        return np.tile(self.present, (len(x), 1, 1))

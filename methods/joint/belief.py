@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -11,8 +10,6 @@ from torch import Tensor
 
 from lubench import Setup, Utterances
 from lubench.kit import Bounds, CachedArray, Configurable, Count, Positive, digest, fingerprint, randomness
-
-from .search import Candidate, View
 
 #: The paper's two lower layers, and its choices for the top one.
 SIZES = {"audio": (600, (100, 200)), "face": (800, (200, 300)), "combined": (1400, (300, 400, 500))}
@@ -65,17 +62,15 @@ class BeliefNetwork(Configurable):
     gaussian_rate: Positive = 0.004
     binary_rate: Positive = 0.02
 
-    def views(self, train: Utterances, setup: Setup) -> list[tuple[Candidate, View]]:
-        """The top layer's activations, for each of its sizes. The lower layers are trained once for all."""
+    def train(self, train: Utterances, setup: Setup) -> list[np.ndarray]:
+        """The weights of the two lower machines, and then of a top one for each size."""
         hidden, tops = SIZES[train.modality]
         data, lower = _with_ones(train.pool, setup.device), list[Rbm]()
         for gaussian in (True, False):
             lower.append(self._machine(data, self.hidden_size or hidden, gaussian, setup))
             data = lower[-1].up(data)
-        return [
-            ({"top_size": size}, partial(_activations, [*lower, self._machine(data, size, False, setup)]))
-            for size in sorted(set(self.top_sizes or tops))
-        ]
+        top = [self._machine(data, size, False, setup) for size in sorted(set(self.top_sizes or tops))]
+        return [machine.weights.cpu().numpy() for machine in lower + top]
 
     def _machine(self, data: Tensor, size: int, gaussian: bool, setup: Setup) -> Rbm:
         """From the cache, where any other run that would train the same finds it, or waits for it."""
@@ -107,11 +102,13 @@ def pretrain(data: Tensor, size: int, gaussian: bool, rate: float, epochs: int, 
     return machine
 
 
-def _activations(machines: list[Rbm], x: np.ndarray) -> np.ndarray:
-    units = _with_ones(x, machines[0].weights.device)
-    for machine in machines:
-        units = machine.up(units)
-    return units[:, :-1].cpu().numpy()
+def activations(weights: list[np.ndarray], x: np.ndarray, device: str) -> list[np.ndarray]:
+    """Each top machine's hidden probabilities for `x` [rows, width], given what `BeliefNetwork` trained."""
+    first, second, *tops = (
+        Rbm(torch.tensor(each, device=device), gaussian=index == 0) for index, each in enumerate(weights)
+    )
+    units = second.up(first.up(_with_ones(x, device)))
+    return [top.up(units)[:, :-1].cpu().numpy() for top in tops]
 
 
 def _with_ones(x: np.ndarray, device: torch.device | str) -> Tensor:

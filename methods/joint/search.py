@@ -1,7 +1,7 @@
 """Choosing a linear classifier's settings by cross-validation over the training speakers."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -12,8 +12,6 @@ from lubench.metrics import f_scores
 
 Candidate = dict[str, Any]
 Grid = Annotated[tuple[Positive, ...], Bounds(min_length=1)]
-#: Maps the features to the inputs of one of the versions that compete.
-View = Callable[[np.ndarray], np.ndarray]
 
 
 class LinearSearch(Classifier):
@@ -37,42 +35,45 @@ class LinearSearch(Classifier):
     ) -> Iterator[tuple[np.ndarray, dict[str, Any]]]:
         """Each candidate's weights [width, tasks] for `y` [rows, tasks], and how well they converged."""
 
-    def views(self, train: Utterances) -> list[tuple[Candidate, View]]:
-        """The versions of the input, each with the settings that name it."""
-        return [({}, np.asarray)]
+    def fit_representations(self, train: Utterances) -> list[Candidate]:
+        """Learn the representations of the input that compete, and return the settings that name each."""
+        return [{}]
+
+    def representations(self, x: np.ndarray) -> list[np.ndarray]:
+        """Each representation of `x`, as [rows, its width]."""
+        return [x]
 
     def budget(self) -> dict[str, int]:
         unit = "candidate" + " for each top size" * ("top_sizes" in self.settings())
         return {unit: len(self.candidates()), "iteration": self.passes} | super().budget()
 
     def fit(self, train: Utterances) -> None:
-        self.versions, candidates = self.views(train), self.candidates()
+        names, candidates = self.fit_representations(train), self.candidates()
         inputs, types = self._inputs(train.x), range(len(train.label_types))
-        self.shape, self.models = train.y.shape[1:], []
+        blocks = [np.zeros((x.shape[1], *train.y.shape[1:])) for x in inputs]
         for emotion, name in enumerate(train.emotions):
             for tasks in [list(types)] if self.joint else [[task] for task in types]:
                 y = train.y[:, tasks, emotion]
                 scores = np.array([self._scores(x, y, train.folds, candidates) for x in inputs])
-                best, view = np.unravel_index(scores.T.argmax(), scores.T.shape)
-                ((weights, convergence),) = self.path(inputs[view], y, [candidates[best]], final=True)
-                self.models.append((tasks, emotion, view, weights))
+                best, chosen = np.unravel_index(scores.T.argmax(), scores.T.shape)
+                ((weights, convergence),) = self.path(inputs[chosen], y, [candidates[best]], final=True)
+                blocks[chosen][:, tasks, emotion] = weights
                 train.note(
                     emotion=name,
                     label_types=" + ".join(train.label_types[task] for task in tasks),
-                    **self.versions[view][0] | candidates[best],
-                    inner_f1=float(scores[view, best]),
+                    **names[chosen] | candidates[best],
+                    inner_f1=float(scores[chosen, best]),
                     **convergence,
                 )
+        # [inputs of all representations, label types, emotions], with zeros for those that are not chosen.
+        self.weights = np.concatenate(blocks)
 
     def predict(self, x: np.ndarray) -> np.ndarray:
-        inputs, decisions = self._inputs(x), np.zeros((len(x), *self.shape))
-        for tasks, emotion, view, weights in self.models:
-            decisions[:, tasks, emotion] = inputs[view] @ weights
-        return decisions
+        return np.tensordot(np.hstack(self._inputs(x)), self.weights, axes=1)
 
     def _inputs(self, x: np.ndarray) -> list[np.ndarray]:
         """The intercept is a constant feature, as in liblinear."""
-        return [np.hstack([view(x), np.ones((len(x), 1))]) for _, view in self.versions]
+        return [np.hstack([each, np.ones((len(x), 1))]) for each in self.representations(x)]
 
     def _scores(
         self, x: np.ndarray, y: np.ndarray, folds: np.ndarray, candidates: list[Candidate]
