@@ -17,5 +17,5 @@ settings:
   epochs: 8
   learning_rate: 0.003
   schedule: cosine
-  sequence_frames: 50
+  sequence_seconds: 2
   complexity_per: training-set

@@ -13,6 +13,7 @@ class EndToEnd(NeuralMethod):
 
     name = "e2e"
     front_end = WaveformFrontEnd()
+    use_temporal = True
     head = PlainHead()
 
     def loss(self, output: Output, labels: Labels) -> Tensor:

@@ -15,6 +15,7 @@ class PerceptionUncertainty(NeuralMethod):
     name = "mtl-pu"
     min_raters = RATERS_FOR_SPREAD
     front_end = EgemapsFrontEnd()
+    use_temporal = True
     head = MultiTaskHead()
     spread_weight: NonNegative = 1.0
 

@@ -14,6 +14,7 @@ class ModelUncertainty(NeuralMethod):
 
     name = "mu"
     front_end = WaveformFrontEnd()
+    use_temporal = True
     head = BayesHead()
 
     def loss(self, output: Output, labels: Labels) -> Tensor:

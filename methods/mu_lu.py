@@ -16,6 +16,7 @@ class GaussianLabelUncertainty(NeuralMethod):
     name = "mu-lu"
     min_raters = RATERS_FOR_SPREAD
     front_end = WaveformFrontEnd()
+    use_temporal = True
     head = BayesHead()
 
     def loss(self, output: Output, labels: Labels) -> Tensor:

@@ -13,6 +13,7 @@ class SingleTask(NeuralMethod):
 
     name = "stl"
     front_end = EgemapsFrontEnd()
+    use_temporal = True
     head = PlainHead()
 
     def loss(self, output: Output, labels: Labels) -> Tensor:

@@ -16,6 +16,7 @@ class StudentLabelUncertainty(NeuralMethod):
     name = "t-lu"
     min_raters = RATERS_FOR_T
     front_end = WaveformFrontEnd()
+    use_temporal = True
     head = BayesHead()
 
     def loss(self, output: Output, labels: Labels) -> Tensor:

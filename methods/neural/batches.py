@@ -10,7 +10,7 @@ from torch import Tensor
 
 from lubench import Feature, Speech
 
-from .devices import room, send
+from .devices import memory_budget, send
 
 _MOMENT_FRAMES = 1000
 # With one row to a recording, opening its file costs more than a step, so this much stays in memory.
@@ -26,6 +26,11 @@ class Segment:
     stop: int
 
 
+def rows_in(seconds: float, frame_rate: float) -> int:
+    """The nearest whole number of rows, and at least one."""
+    return max(round(seconds * frame_rate), 1)
+
+
 def cut(feature: Feature, speech: Speech, frames: int | None) -> list[Segment]:
     """Consecutive segments of `frames` rows, the last one shorter. `None` keeps the recording whole."""
     rows = feature.rows(speech)
@@ -38,7 +43,8 @@ class Reader:
     def __init__(self, feature: Feature, device: str, keep: Sequence[Speech] = ()) -> None:
         self.feature, self.device, self.kept = feature, device, None
         *starts, frames = accumulate(map(feature.rows, keep), initial=0)
-        if keep and 4 * frames * feature.width < max(room(device), _POOLED_BYTES * feature.per_clip):
+        budget = max(memory_budget(device), _POOLED_BYTES if feature.per_clip else 0)
+        if keep and 4 * frames * feature.width < budget:
             self.starts = dict(zip(keep, starts, strict=True))
             # The last row stays 0, for padding.
             self.kept = torch.zeros(frames + 1, feature.width, device=device)

@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lubench.kit import Bounds, Count
+from lubench.kit import Bounds, Count, Positive
 
-from .devices import Reducible
+from .batches import rows_in
+from .devices import MixedPrecision
 from .heads import MIN_SPREAD, Head, Output
 from .passes import affine, next_layer, prelu
 
@@ -23,23 +24,32 @@ _GROUP_ELEMENTS = 1 << 22
 class BayesHead(Head):
     """An MLP with a Gaussian posterior over every weight. The spread is the deviation of its passes.
 
-    The `windows` sampler draws new weights every `draw_frames` rows, as published. The `fast` one gives each
+    The `windows` sampler draws new weights every `draw_seconds`, as published. The `fast` one gives each
     row exactly the same distribution, and changes only the correlation between rows.
     """
 
-    reducible = True
+    supports_bfloat16 = True
     passes: Annotated[int, Bounds(ge=2)] = 30
     sampler: Literal["fast", "windows"] = "fast"
-    draw_frames: Count = 50
+    draw_seconds: Positive = 2.0
+    #: A length in rows, in place of `draw_seconds`.
+    draw_frames: Count | None = None
     #: The paper's range suits its widths. A narrower head needs a wider one, or no signal gets through.
     mu_init: tuple[float, float] = (-0.1, 0.1)
     rho_init: tuple[float, float] = (-3.0, -2.0)
 
     def build(self, inputs: int, targets: int) -> nn.Module:
         sizes = (inputs, *self.head_sizes, targets, targets)
-        window = self.draw_frames if self.sampler == "windows" else None
+        window = None
+        if self.sampler == "windows":
+            window = self.draw_frames or rows_in(self.draw_seconds, self.frame_rate)
         layers = [BayesLinear(a, b, self.mu_init, self.rho_init) for a, b in pairwise(sizes)]
         return BayesMlp(layers, self.passes, window)
+
+    def ignored(self) -> set[str]:
+        if self.sampler == "fast":
+            return {"draw_seconds", "draw_frames"}
+        return {"draw_seconds"} if self.draw_frames else set()
 
 
 class BayesLinear(nn.Module):
@@ -53,7 +63,7 @@ class BayesLinear(nn.Module):
         self.rho = nn.Parameter(torch.empty(outputs, inputs + 1).uniform_(*sorted(rho_init)))
 
 
-class BayesMlp(Reducible):
+class BayesMlp(MixedPrecision):
     """Bayesian linear layers with a per-unit PReLU between them."""
 
     def __init__(self, layers: list[BayesLinear], passes: int, window: int | None) -> None:

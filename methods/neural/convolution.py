@@ -8,14 +8,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .devices import Lower, Reducible
+from .devices import Lower, MixedPrecision
 
 # The number of activations to a chunk, so that it stays in a CPU's cache.
 _CACHE_ELEMENTS = 1 << 19
 _LEVELS = 2**16
 
 
-class ConvPool(nn.Conv1d, Reducible):
+class ConvPool(nn.Conv1d, MixedPrecision):
     """Conv1d with same padding, ReLU, max-pool and dropout, on [batch, time, channels]."""
 
     def __init__(self, inputs: int, filters: int, kernel: int, pool: int, dropout: float) -> None:

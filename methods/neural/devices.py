@@ -15,7 +15,7 @@ def send(tensor: Tensor, device: torch.device | str) -> Tensor:
     return pinned.to(device, non_blocking=True)
 
 
-def room(device: str) -> int:
+def memory_budget(device: str) -> int:
     """The bytes of training data that one run may keep on `device`, which other runs share."""
     if torch.device(device).type != "cuda":
         return 0
@@ -23,11 +23,11 @@ def room(device: str) -> int:
     return min(free // 2, total // 8)
 
 
-class Reducible(nn.Module):
+class MixedPrecision(nn.Module):
     """A layer whose products may be in a lower precision in training. Its parameters stay in float32."""
 
-    reduced: torch.dtype | None = None
+    training_dtype: torch.dtype | None = None
 
     def lower(self, tensor: Tensor) -> Tensor:
         """`tensor` in the precision of the products."""
-        return tensor.to(self.reduced) if self.reduced and self.training else tensor
+        return tensor.to(self.training_dtype) if self.training_dtype and self.training else tensor

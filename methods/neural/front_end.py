@@ -1,4 +1,4 @@
-"""A front end takes a recording's features to one vector per frame, ahead of the LSTM."""
+"""A front end takes a recording's features to one vector per frame, ahead of the temporal model."""
 
 from abc import ABC, abstractmethod
 from typing import ClassVar
@@ -6,17 +6,16 @@ from typing import ClassVar
 from torch import nn
 
 from lubench import Feature
-from lubench.kit import Configurable
+
+from .part import Part
 
 
-class FrontEnd(Configurable, ABC):
+class FrontEnd(Part, ABC):
     """A feature, standardised on the training data, and the layers that encode it."""
 
     feature: Feature
     #: Whether each of the feature's columns has its own mean and deviation.
     standardise_columns: ClassVar[bool] = True
-    #: Whether it builds layers that are `Reducible`.
-    reducible: ClassVar[bool] = False
 
     @abstractmethod
     def build(self, dropout: float) -> tuple[nn.Module, int]:

@@ -1,21 +1,17 @@
 """The eGeMAPS front end."""
 
-from torch import Tensor, nn
+from torch import nn
 
 from lubench import Egemaps
 
 from .front_end import FrontEnd
+from .part import Identity
 
 
 class EgemapsFrontEnd(FrontEnd):
-    """openSMILE's 88 functionals, fed straight to the LSTM."""
+    """openSMILE's 88 functionals, or the features that the corpus supplies, with no layers of its own."""
 
     feature = Egemaps()
 
     def build(self, dropout: float) -> tuple[nn.Module, int]:
-        return _Unchanged(), self.feature.width
-
-
-class _Unchanged(nn.Module):
-    def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
-        return x
+        return Identity(), self.feature.width

@@ -1,15 +1,16 @@
-"""Heads: from the LSTM's output to a mean and a spread."""
+"""Heads: from the temporal model's output to a mean and a spread."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import ClassVar
 
 from torch import Tensor, nn
 from torch.nn import functional
 
 from lubench import Distribution
-from lubench.kit import Configurable, Count
+from lubench.kit import Count
+
+from .part import Part
 
 #: Keeps a predicted spread away from 0, where the KL divergence is infinite.
 MIN_SPREAD = 1e-4
@@ -29,16 +30,18 @@ class Output:
     parameters: dict[str, Tensor] = field(default_factory=dict)
 
 
-class Head(Configurable, ABC):
-    """The layers after the LSTM. `head_sizes` are the widths of the hidden ones."""
+class Head(Part, ABC):
+    """The layers after the temporal model. `head_sizes` are the widths of the hidden ones."""
 
     head_sizes: tuple[Count, Count] = (512, 256)
-    #: Whether it builds layers that are `Reducible`.
-    reducible: ClassVar[bool] = False
 
     @abstractmethod
     def build(self, inputs: int, targets: int) -> nn.Module:
         """A module that maps [rows, inputs] to an `Output`."""
+
+    def ignored(self) -> set[str]:
+        """Its settings that have no effect, given the others."""
+        return set()
 
 
 class PlainHead(Head):

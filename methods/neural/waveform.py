@@ -25,7 +25,7 @@ class WaveformFrontEnd(FrontEnd):
 
     feature = Samples()
     standardise_columns = False
-    reducible = True
+    supports_bfloat16 = True
     stack: Literal["published", "aligned"] = "published"
     filters: tuple[Count, Count, Count] | None = None
     kernels: tuple[Count, Count, Count] = (8, 6, 6)

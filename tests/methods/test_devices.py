@@ -39,7 +39,7 @@ def step(name, device, precision="float32", per_clip=False, **settings):
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 @pytest.mark.parametrize(("name", "per_clip"), [("t-lu", False), ("t-lu", True), ("mtl-pu", False)])
 def test_a_step_off_the_cpu_reads_nothing_back(monkeypatch, name, per_clip, precision):
-    monkeypatch.setattr(batches, "room", lambda device: 10**9 * per_clip)
+    monkeypatch.setattr(batches, "memory_budget", lambda device: 10**9 * per_clip)
     method, take = step(name, "meta", precision, per_clip)
     assert (take().device.type, take().dtype) == ("meta", torch.float32)
     assert {p.grad.dtype for p in method.network.parameters()} == {torch.float32}
@@ -49,7 +49,7 @@ def test_batches_from_the_device_are_those_from_the_cache(monkeypatch):
     speeches = [Speech.from_samples(tone(seconds, pitch=100 * seconds)) for seconds in (1.03, 2.5, 0.1)]
     segments = [segment for speech in speeches for segment in batches.cut(Samples(), speech, 20)][::-1]
     expected = batches.Reader(Samples(), "cpu", keep=speeches)(segments)
-    monkeypatch.setattr(batches, "room", lambda device: 10**9)
+    monkeypatch.setattr(batches, "memory_budget", lambda device: 10**9)
     reader = batches.Reader(Samples(), "cpu", keep=speeches)
     assert reader.kept is not None
     torch.testing.assert_close(reader(segments), expected, rtol=0, atol=0)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 #: Settings that a stored run may lack, with the values that give its behaviour.
-_EARLIER_DEFAULTS = {"dropout_passes": 0}
+_EARLIER_DEFAULTS = {"dropout_passes": 0, "use_temporal": True, "clip_deviations": None}
 
 
 def method_settings(stored: Mapping[str, Any], known: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,188 @@
+"""A front end, a temporal model and a head over batches of sequences, for any task."""
+
+import inspect
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lubench import Feature, Method, Pretrained, Speech, TrainingSet, UserError
+from lubench.kit import Bounds, Configurable, Count, NonNegative, Positive, Probability
+
+from .batches import Reader, Segment, cut, moments, rows_in
+from .checkpoints import GuardedCheckpoint
+from .devices import MixedPrecision
+from .front_end import FrontEnd
+from .functionals import EgemapsFrontEnd
+from .heads import Head
+from .network import Network
+from .pretrained import PretrainedFrontEnd
+from .temporal import Lstm, NoTemporalModel, TemporalModel
+from .trainer import Item, Schedule, Trainer
+
+
+class SequenceModel(Method):
+    """Builds, trains, applies and stores the network. A subclass gives the labels and outputs their meaning.
+
+    Its `fit` calls `fit_network`, and its `predict` calls `network_outputs`. The defaults are the paper's.
+    """
+
+    front_end: FrontEnd
+    temporal_model: TemporalModel = Lstm()
+    head: Head
+    #: It takes the place of `front_end` if the setting `pretrained` names a model.
+    frozen_front_end: ClassVar[PretrainedFrontEnd | None] = PretrainedFrontEnd()
+
+    #: "auto" skips the temporal model where the feature has one pooled row for a clip.
+    use_temporal: bool | Literal["auto"] = "auto"
+    lstm_layers = 2
+    dropout: Probability = 0.5
+    epochs: Count = 100
+    learning_rate: Positive = 1e-4
+    schedule: Schedule = "constant"
+    weight_decay: NonNegative = 0.0
+    batch_size: Count = 5
+    sequence_seconds: Positive = 12.0
+    #: A length in rows, in place of `sequence_seconds`.
+    sequence_frames: Count | None = None
+    batch_clips: Annotated[int, Bounds(ge=32)] = 32
+
+    network: Network
+
+    def __init_subclass__(cls) -> None:
+        """A subclass may declare the names of the settings that the inherited parts bring."""
+        super().__init_subclass__()
+        declared = set(inspect.get_annotations(cls))
+        for part in vars(cls).values():
+            if isinstance(part, Configurable):
+                declared |= part.setting_types().keys()
+        if declared & PretrainedFrontEnd.setting_types().keys():
+            cls.frozen_front_end = None
+        if isinstance(cls.temporal_model, Lstm):
+            # `lstm_size: int = 64` changes the LSTM's default, as it does without the type.
+            for name in Lstm.setting_types():
+                cls.__annotations__.pop(name, None)
+
+    def _store(self, settings: dict[str, Any]) -> None:
+        super()._store(settings)
+        if isinstance(self.temporal_model, TemporalModel):
+            vars(self).update(self.temporal_model.settings())
+
+    @property
+    def feature(self) -> Feature:  # type: ignore[override]
+        return self._front.feature
+
+    @property
+    def reducible(self) -> bool:  # type: ignore[override]
+        return any(part.supports_bfloat16 for part in (self._front, self.temporal_model, self.head))
+
+    def validate(self) -> None:
+        for name, kind in (("front_end", FrontEnd), ("temporal_model", TemporalModel), ("head", Head)):
+            if not isinstance(getattr(self, name, None), kind):
+                raise UserError(f"it needs `{name} = Some{kind.__name__}()`, with the brackets")
+        super().validate()
+
+    def ignored(self, per_clip: bool) -> set[str]:
+        found = self.head.ignored()
+        if self._front is not self.front_end:
+            found |= {"front_end", *self.front_end.setting_types()}
+        elif self.frozen_front_end:
+            found.add("pretrained_layers")
+        temporal = self._temporal(per_clip)
+        if temporal is not self.temporal_model:
+            found |= {"temporal_model", *self.temporal_model.setting_types()}
+        # The setting changes nothing where it says what "auto" would choose.
+        if type(self.temporal_model) is NoTemporalModel or self.use_temporal != self._pooled(per_clip):
+            found.add("use_temporal")
+        if type(self._front) is EgemapsFrontEnd and not temporal.has_dropout():
+            found.add("dropout")
+        if self.dropout == 0:
+            found.add("dropout_passes")
+        if self.sequence_frames is not None:
+            found.add("sequence_seconds")
+        if per_clip:
+            return found | {"sequence_seconds", "sequence_frames", "batch_size"}
+        return found | {"batch_clips"}
+
+    def head_outputs(self) -> int:
+        """The number of columns that the head predicts."""
+        return len(self.setup.targets)
+
+    def cut_segments(self, speech: Speech) -> list[Segment]:
+        """A recording's consecutive sequences, or the whole of a rated clip."""
+        frames = self.sequence_frames or rows_in(self.sequence_seconds, self.setup.frame_rate)
+        return cut(self.feature, speech, None if self.setup.per_clip else frames)
+
+    def fit_network(
+        self, train: TrainingSet, items: Sequence[Item], batch_loss: Callable[[list[Item], Reader], Tensor]
+    ) -> None:
+        """Train a new network. Each item stands for a segment, whose features the reader gives."""
+        self._build()
+        network, speeches = self.network, [example.speech for example in train.examples]
+        centre, deviation = moments(self.feature, speeches, self._front.standardise_columns)
+        network.centre.copy_(centre)
+        network.deviation.copy_(deviation)
+        reader = Reader(self.feature, self.setup.device, keep=speeches)
+        if self.setup.per_clip:
+            # Clips left over are spread among the batches, because a CCC over a few would be noise.
+            steps = max(len(items) // self.batch_clips, 1)
+        else:
+            steps = math.ceil(len(items) / self.batch_size)
+        groups = [
+            *self._front.parameter_groups(network.encoder),
+            *self._temporal(self.setup.per_clip).parameter_groups(network.lstm),
+            *self.head.parameter_groups(network.head),
+        ]
+        trainer = Trainer(
+            network,
+            groups,
+            epochs=self.epochs,
+            learning_rate=self.learning_rate,
+            schedule=self.schedule,
+            weight_decay=self.weight_decay,
+            seed=self.setup.seed,
+        )
+        checkpoint = GuardedCheckpoint(train.checkpoint(), self, network)
+        trainer.fit(items, lambda batch: batch_loss(batch, reader), steps, train.end_epoch, checkpoint)
+
+    @torch.no_grad()
+    def network_outputs(self, speech: Speech) -> Iterator[Any]:
+        """The head's outputs for a recording, a batch of sequences at a time."""
+        self.network.eval()
+        segments, reader = self.cut_segments(speech), Reader(self.feature, self.setup.device)
+        for start in range(0, len(segments), self.batch_size):
+            yield self.network(*reader(segments[start : start + self.batch_size]))
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {name: tensor.cpu().numpy() for name, tensor in self.network.state_dict().items()}
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        self._build()
+        self.network.load_state_dict({name: torch.tensor(array) for name, array in state.items()})
+
+    @property
+    def _front(self) -> FrontEnd:
+        frozen = self.frozen_front_end
+        return frozen if frozen and frozen.feature.pretrained else self.front_end
+
+    def _pooled(self, per_clip: bool) -> bool:
+        """Whether the feature has one row for a clip."""
+        return per_clip and (self.feature.per_clip or isinstance(self.feature, Pretrained))
+
+    def _temporal(self, per_clip: bool) -> TemporalModel:
+        used = not self._pooled(per_clip) if self.use_temporal == "auto" else self.use_temporal
+        return self.temporal_model if used else NoTemporalModel()
+
+    def _build(self) -> None:
+        self.head.frame_rate = self.temporal_model.frame_rate = self._front.frame_rate = self.setup.frame_rate
+        encoder, width = self._front.build(self.dropout)
+        temporal, width = self._temporal(self.setup.per_clip).build(width, self.dropout)
+        head = self.head.build(width, self.head_outputs())
+        network = Network(self.feature.width, encoder, temporal, head, self.setup.per_clip)
+        for layer in network.modules():
+            if isinstance(layer, MixedPrecision) and self.setup.precision != "float32":
+                layer.training_dtype = getattr(torch, self.setup.precision)
+        self.network = network.to(self.setup.device)

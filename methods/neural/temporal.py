@@ -1,0 +1,72 @@
+"""Temporal models, which carry context from frame to frame between the front end and the head."""
+
+from abc import ABC, abstractmethod
+from contextlib import nullcontext
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import rnn
+
+from lubench.kit import Count
+
+from .part import Identity, Part
+
+
+class TemporalModel(Part, ABC):
+    """Subclass it and write `build`. A method takes it as `temporal_model = MyModel()`."""
+
+    @abstractmethod
+    def build(self, inputs: int, dropout: float) -> tuple[nn.Module, int]:
+        """A module, and its output's width.
+
+        The module maps [batch, frames, inputs] and the lengths [batch] to [batch, frames, width].
+        """
+
+    def has_dropout(self) -> bool:
+        """Whether the setting `dropout` may affect it."""
+        return True
+
+
+class NoTemporalModel(TemporalModel):
+    """The head gets the front end's output as it is."""
+
+    def build(self, inputs: int, dropout: float) -> tuple[nn.Module, int]:
+        return Identity(), inputs
+
+    def has_dropout(self) -> bool:
+        return False
+
+
+class Lstm(TemporalModel):
+    """An LSTM with dropout between its layers, as in `temporal_model = Lstm(lstm_size=64)`."""
+
+    lstm_size: Count = 256
+    lstm_layers: Count = 2
+    bidirectional: bool = False
+
+    def build(self, inputs: int, dropout: float) -> tuple[nn.Module, int]:
+        lstm = _PaddedLstm(
+            inputs,
+            self.lstm_size,
+            self.lstm_layers,
+            batch_first=True,
+            dropout=dropout if self.has_dropout() else 0,
+            bidirectional=self.bidirectional,
+        )
+        return lstm, self.lstm_size * (2 if self.bidirectional else 1)
+
+    def has_dropout(self) -> bool:
+        return self.lstm_layers > 1
+
+
+class _PaddedLstm(nn.LSTM):
+    def forward(self, x: Tensor, lengths: Tensor) -> Tensor:  # type: ignore[override]
+        # x [batch, frames, inputs], lengths [batch] on the CPU
+        if self.bidirectional and lengths.min() < x.shape[1]:
+            # The backward direction must start at each sequence's own end.
+            packed = rnn.pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False)
+            return rnn.pad_packed_sequence(super().forward(packed)[0], batch_first=True)[0]
+        # oneDNN rearranges the weights at every call, which a single step does not repay.
+        single = x.shape[1] == 1
+        with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None) if single else nullcontext():
+            return super().forward(x)[0]

@@ -1,0 +1,142 @@
+"""The training loop. It knows nothing of the task: it takes a module, items and a loss for a batch."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+Item = TypeVar("Item")
+Schedule = Literal["constant", "cosine"]
+State = dict[str, np.ndarray]
+
+
+class Checkpoint(Protocol):
+    """Where the trainer keeps its state, such as the result of `train.checkpoint()`."""
+
+    def load(self) -> State | None: ...
+
+    def due(self) -> bool: ...
+
+    def save(self, state: State) -> None: ...
+
+
+@dataclass
+class ParameterGroup:
+    """Parameters that train at `learning_rate_factor` times the learning rate.
+
+    A `weight_decay` replaces the trainer's: `ParameterGroup(encoder.parameters(), 0.1, weight_decay=0)`.
+    """
+
+    parameters: Iterable[nn.Parameter]
+    learning_rate_factor: float = 1.0
+    weight_decay: float | None = None
+
+
+class Trainer:
+    """AdamW over shuffled batches. Parameters of `module` that are in none of the `groups` form one more.
+
+    For example: `Trainer(module, epochs=10, learning_rate=0.001).fit(items, batch_loss, steps=20)`.
+    """
+
+    def __init__(
+        self,
+        module: nn.Module,
+        groups: Sequence[ParameterGroup] = (),
+        *,
+        epochs: int,
+        learning_rate: float,
+        schedule: Schedule = "constant",
+        weight_decay: float = 0.0,
+        seed: int = 0,
+    ) -> None:
+        self.module, self.epochs, self.seed = module, epochs, seed
+        self.learning_rate, self.schedule = learning_rate, schedule
+        members = [list(group.parameters) for group in groups]
+        grouped = {parameter for own in members for parameter in own}
+        rest = [parameter for parameter in module.parameters() if parameter not in grouped]
+        options = [
+            {
+                "params": own,
+                "factor": group.learning_rate_factor,
+                "weight_decay": weight_decay if group.weight_decay is None else group.weight_decay,
+            }
+            for group, own in zip([ParameterGroup(rest), *groups], [rest, *members], strict=True)
+        ]
+        self.optimiser = torch.optim.AdamW(options, learning_rate, fused=True)
+        self.step = 0
+        #: The sum of the current epoch's losses.
+        self.total = torch.zeros((), device=next(module.parameters()).device)
+
+    def fit(
+        self,
+        items: Sequence[Item],
+        batch_loss: Callable[[list[Item]], Tensor],
+        steps: int,
+        end_epoch: Callable[..., None] = lambda epoch, epochs, loss: None,
+        checkpoint: Checkpoint | None = None,
+    ) -> None:
+        """Train on `steps` batches of nearly equal size in each epoch, from the last checkpoint if any."""
+        if checkpoint:
+            self._restore(checkpoint.load())
+        shuffler = np.random.default_rng(self.seed)
+        for epoch in range(self.epochs):
+            order = shuffler.permutation(len(items))
+            done = self.step - epoch * steps
+            if done >= steps:
+                continue
+            self.module.train()
+            for step, chosen in enumerate(np.array_split(order, steps)[done:], start=done):
+                if checkpoint and checkpoint.due():
+                    self._total_loss(epoch)
+                    checkpoint.save(self._state())
+                self._set_learning_rates((epoch + step / steps) / self.epochs)
+                loss = batch_loss([items[index] for index in chosen])
+                self.optimiser.zero_grad()
+                loss.backward()
+                self.optimiser.step()
+                self.total += loss.detach()
+                self.step += 1
+            end_epoch(epoch + 1, self.epochs, loss=self._total_loss(epoch) / steps)
+            self.total.zero_()
+
+    def _set_learning_rates(self, progress: float) -> None:
+        decay = (1 + math.cos(math.pi * progress)) / 2 if self.schedule == "cosine" else 1
+        for group in self.optimiser.param_groups:
+            group["lr"] = self.learning_rate * decay * group["factor"]
+
+    def _total_loss(self, epoch: int) -> float:
+        """It must be finite. Reading it waits for a GPU, so that is not done at every step."""
+        value = self.total.item()
+        if not math.isfinite(value):
+            raise FloatingPointError(
+                f"the loss is {value} in epoch {epoch + 1}: training diverged. Try a lower learning_rate"
+            )
+        return value
+
+    def _state(self) -> State:
+        tensors = {f"network.{name}": tensor for name, tensor in self.module.state_dict().items()}
+        for index, moments in self.optimiser.state_dict()["state"].items():
+            tensors |= {f"{index}.{name}": tensor for name, tensor in moments.items()}
+        tensors |= {"loop.total": self.total, "loop.step": torch.tensor(self.step)}
+        return {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
+
+    def _restore(self, state: State | None) -> None:
+        if not state:
+            return
+        sections: dict[str, dict[str, Tensor]] = {}
+        for key, array in state.items():
+            section, _, name = key.partition(".")
+            sections.setdefault(section, {})[name] = torch.tensor(array)
+        loop = sections.pop("loop")
+        self.step, self.total = int(loop["step"]), loop["total"].to(self.total.device)
+        self.module.load_state_dict(sections.pop("network"))
+        moments = {int(index): own for index, own in sections.items()}
+        parameters = [parameter for group in self.optimiser.param_groups for parameter in group["params"]]
+        for index, own in moments.items():
+            # The fused optimiser needs each moment laid out in memory as its parameter is.
+            own |= {k: torch.empty_like(parameters[index]).copy_(v) for k, v in own.items() if k != "step"}
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
