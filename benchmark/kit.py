@@ -1,9 +1,25 @@
-"""Helpers for writing a method or a corpus adapter. The built-in ones use these and `lubench` alone."""
+"""Helpers for writing a method or a corpus adapter. The built-in ones use these and `lubench` alone.
+
+- Settings: `Configurable`, `Bounds`, and the types `Count`, `Positive`, `NonNegative` and `Probability`.
+- Time: `SAMPLE_RATE`, and the default `FRAME_RATE` with its `FRAME_SAMPLES`. `to_frames` samples a trace.
+- Methods: `RATERS_FOR_SPREAD` and `RATERS_FOR_T` for `min_raters`, `randomness` for seeds, and `is_built_in`
+  for a distribution's family.
+- An adapter's result: `Findings` gathers notes, cautions, problems and what is left out, and makes the
+  `Corpus`. `Problems` is several errors in one, and `unknown` words the one for a wrong name.
+- Reading files: `read_text`, `read_features`, `probe` and `read_part` for stretches of audio, `read_pairs`
+  and `PAIRS` for facial markers, and `refuse_hollow` for an empty file or a Git LFS pointer.
+- Reading tables: `Sheet`, `recode` and `WORKBOOK_SUFFIXES`. `far_outside` finds codes among ratings, and
+  `is_summary` a name such as "mean" among raters, which `ADVICE` explains.
+- Names as people type them: `folded`, `loose`, `respell`, `respelled`, `partition_name` and `Locator`.
+- The cache: `CorpusCache` for a corpus, and `CachedArray`, `write_blocks` and `SPEECH_DTYPE` for arrays.
+  Their keys come from `digest` for values, `fingerprint` for code and `variables_hash` for its variables.
+- Large inputs: `in_threads`, and `batches` of about `BATCH_RATINGS`.
+"""
 
 from .base import randomness
-from .base.cache import CachedArray, report_damage, write_blocks
+from .base.cache import CachedArray, write_blocks
 from .base.errors import Problems, unknown
-from .base.files import cache_folder, digest, file_key, refuse_hollow, write_atomically
+from .base.files import digest, refuse_hollow
 from .base.fingerprint import fingerprint
 from .base.parallel import BATCH_RATINGS, batches, in_threads
 from .base.settings import Bounds, Configurable, Count, NonNegative, Positive, Probability
@@ -14,7 +30,7 @@ from .base.text import read_text
 from .base.variables import variables_hash
 from .base.workbook import WORKBOOK_SUFFIXES
 from .data.audio import FRAME_RATE, FRAME_SAMPLES, SAMPLE_RATE, SPEECH_DTYPE
-from .data.audio_files import probe, read_part, read_whole
+from .data.audio_files import probe, read_part
 from .data.corpus_cache import CorpusCache
 from .data.feature_files import read_features
 from .data.findings import Findings
@@ -48,10 +64,8 @@ __all__ = [
     "Problems",
     "Sheet",
     "batches",
-    "cache_folder",
     "digest",
     "far_outside",
-    "file_key",
     "fingerprint",
     "folded",
     "in_threads",
@@ -65,15 +79,12 @@ __all__ = [
     "read_pairs",
     "read_part",
     "read_text",
-    "read_whole",
     "recode",
     "refuse_hollow",
-    "report_damage",
     "respell",
     "respelled",
     "to_frames",
     "unknown",
     "variables_hash",
-    "write_atomically",
     "write_blocks",
 ]

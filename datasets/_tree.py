@@ -39,6 +39,10 @@ class Tree:
         """Like `find`, for a folder that must be there."""
         return self.find(*names) or self.refuse(names[0])
 
+    def find_file(self, name: str) -> Path | None:
+        """The file of that name that is nearest to the root."""
+        return next((folder / name for folder in self._folders if (folder / name).is_file()), None)
+
     def refuse(self, missing: str) -> Path:
         held = [entry.name for entry in sorted(self.root.iterdir()) if _visible(entry.name)]
         packed = any(name.lower().endswith((".zip", ".tar", ".gz", ".tgz")) for name in held)

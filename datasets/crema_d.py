@@ -4,8 +4,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from lubench import Adapter, Categories, Caution, Corpus, Ratings, Recording, Scheme, UserError
-from lubench.kit import Findings, Sheet, read_whole
+from lubench import Adapter, Categories, Caution, Corpus, Ratings, Recording, Scheme, Speech, UserError
+from lubench.kit import Findings, Sheet
 
 from ._tree import Tree, audio_files
 
@@ -72,7 +72,7 @@ class CremaD(Adapter):
         paths = [files[stem] for stem in votes.index]
         points = np.array(list(COORDINATES.values()))
         recordings, actors = [], _read_actors(tables.parent / "VideoDemographics.csv")
-        speeches = findings.each(lambda file, _: read_whole(file), paths)
+        speeches = findings.each(lambda file, _: Speech.from_file(file), paths)
         for stem, counts, speech in zip(votes.index, votes.to_numpy(), speeches, strict=True):
             arousal, valence = np.repeat(points, counts, axis=0).T
             partition = next(name for name, actors in PARTITIONS.items() if int(stem[:4]) in actors)

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from lubench import Categories, Caution, Corpus, Ratings, Recording, Scheme
-from lubench.kit import Findings, folded, read_whole
+from lubench import Categories, Caution, Corpus, Ratings, Recording, Scheme, Speech
+from lubench.kit import Findings, folded
 
 from ._iemocap_files import Utterance, read_markers, read_summary
 from ._licensed import Release, Targets, audio_of, count_unrated
@@ -102,7 +102,7 @@ class Iemocap(Release):
         markers = markers if utterance.wearer == utterance.voice else None
         return Recording(
             *(utterance.id, f"Ses0{utterance.session}{utterance.voice}", PARTITIONS[utterance.session]),
-            *(read_whole(sound), ratings),
+            *(Speech.from_file(sound), ratings),
             categories=Categories(perceived, own[0] if own else None),
             markers=partial(read_markers, markers) if markers else None,
             marker_file=markers,

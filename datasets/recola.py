@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from lubench import Corpus, Ratings, Recording, UserError
-from lubench.kit import Findings, Sheet, read_whole, to_frames
+from lubench import Corpus, Ratings, Recording, Speech, UserError
+from lubench.kit import Findings, Sheet, to_frames
 from lubench.metrics import ccc
 
 from ._licensed import Release, audio_of, check_span, count_unrated
@@ -62,7 +62,7 @@ class Recola(Release):
                 own.problems.append(f"{folders[target]}: no {first.name}, though its other target is there")
             speech, ratings = None, {}
             with own.catching():
-                speech = read_whole(audio_of(first.stem, audio, audio_folder))
+                speech = Speech.from_file(audio_of(first.stem, audio, audio_folder))
             for target, file in given.items():
                 with own.catching():
                     times, values, raters = _read_sheet(file, own)

@@ -4,7 +4,7 @@ import soundfile
 
 import lubench
 from helpers import tone
-from lubench import UserError
+from lubench import Caution, UserError
 from lubench.data.partition import Partition
 from lubench.datasets.crema_d import CremaD
 
@@ -42,10 +42,17 @@ def test_voice_votes_become_ratings(tree):
     np.testing.assert_allclose(corpus.recordings[0].ratings["arousal"].values, [[0.59, 0.59, 0.51]])
     np.testing.assert_allclose(corpus.recordings[2].ratings["valence"].values, [[-0.60, -0.64, -0.63]])
     assert corpus.left_out == {"silent clips": 1, "clips without an audio file": 1}
-    assert all(
-        words in " ".join(corpus.notes + corpus.dimensional_notes)
-        for words in ("Derived", "2 .wav", "Incomplete copy")
+    assert set(corpus.cautions) == {Caution.DERIVED, Caution.INCOMPLETE}
+    assert "2 .wav" in corpus.notes[0]
+
+
+def test_a_clip_has_its_actors_attributes(tree):
+    (tree / "VideoDemographics.csv").write_text(
+        'ActorID,Age,Sex,Race,Ethnicity\n1055,51,"Male",Asian,Hispanic'
     )
+    first, second, _ = CremaD().load(tree).recordings
+    assert (first.attributes["gender"], first.attributes["age"]) == ("Male", "51")
+    assert second.attributes == {"sentence": "IEO", "acted": "NEU", "level": "XX"}
 
 
 def test_lfs_pointers_and_a_wrong_folder_are_explained(tree):

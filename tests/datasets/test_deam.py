@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lubench
-from lubench import UserError
+from lubench import Caution, UserError
 from lubench.data.findings import Findings
 from lubench.datasets.deam import Deam, read_traces
 from trees import DEAM, burst_frame, edit, step_frame, write_deam
@@ -34,6 +36,54 @@ def test_targets_keep_their_own_raters_and_lengths_in_step_with_the_audio(tmp_pa
     song = corpus.partition("test")[0].ratings
     assert [(each.raters[-1], each.mask[:, 0].sum()) for each in song.values()] == [("w3", 114), ("w2", 101)]
     assert corpus.left_out == {"second traces of one song by the same rater": 1}
+
+
+def write_features(root):
+    """A copy without audio. A song's features are its id and the row's start, and those of 2013 are long."""
+    write_deam(root)
+    shutil.rmtree(root / "DEAM_audio")
+    (root / "features").mkdir()
+    for song in (2, 5, 1001, 2001):
+        times = np.arange(300 if song < 1000 else 39) / 2
+        table = pd.DataFrame({"frameTime": times, "song": song, "clock": times})
+        table.to_csv(root / f"features/{song}.csv", sep=";", index=False)
+
+
+def test_the_features_of_2013_are_cut_to_the_rated_excerpt(tmp_path):
+    write_features(tmp_path)
+    with pytest.raises(UserError, match=r"no songs_info\.csv.*skip_2013"):
+        Deam().load(tmp_path)
+    assert [each.id for each in Deam(skip_2013=True).load(tmp_path).recordings] == ["1001", "2001"]
+
+    info = tmp_path / "songs_info.csv"
+    header = "song_id,file_name,start of the segment (min.sec)\n"
+    for text, start in (("1.05", 65), ("1", 60)):
+        info.write_text(f"{header}2,\t2.mp3\t,0.2\n5,5.mp3,{text}\n")
+        corpus = Deam().load(tmp_path)
+        assert (corpus.frame_rate, corpus.supplied_width, list(corpus.cautions)) == (
+            2,
+            2,
+            [Caution.INCOMPLETE],
+        )
+        for each in corpus.recordings:
+            first = np.flatnonzero(each.ratings["arousal"].mask[:, 0])[0]
+            # The first rating, at 15 s, meets the row that covers 14 to 15 s of the excerpt.
+            assert each.speech.features()[first].tolist() == [
+                int(each.id),
+                {"2": 20, "5": start}.get(each.id, 0) + 14,
+            ]
+    assert [each.attributes["year"] for each in corpus.recordings] == ["2014", "2013", "2015", "2013"]
+    assert Deam().load(tmp_path).cautions == corpus.cautions
+
+    for row, cause in (
+        ("5,5.mp3,0.75", "is not minutes.seconds"),
+        ("6,6.mp3,0.1", "has no row for 1 of the rated songs, such as 5"),
+        ("5,5.mp3,3", "ends before its excerpt starts"),
+        ("5,5.mp3,2.2", "but their features end at 10.50 s"),
+    ):
+        info.write_text(f"{header}2,2.mp3,0.2\n{row}\n")
+        with pytest.raises(UserError, match=cause):
+            Deam().load(tmp_path)
 
 
 @given(st.text('0123456789.,-nafi \n"', max_size=30))
