@@ -28,6 +28,7 @@ def test_raters_speakers_self_reports_and_markers(tmp_path):
         [[0.5, 1, 0.25], [-0.5, -0.5, np.nan], [0, np.nan, -1]],
     )
     assert his.categories.perceived == {"E2": ("anger", "frustration"), "E4": ("other",), "E1": ("anger",)}
+    assert hers.attributes == {"session": "2", "gender": "female", "scenario": "improvised"}
     assert (his.categories.self_reported, hers.categories.self_reported) == (("sadness",), None)
     markers = his.markers()
     assert (markers.names, hers.markers, by_id["Ses03M_impro05a_M012"].markers) == (
