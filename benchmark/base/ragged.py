@@ -44,6 +44,14 @@ def entries_of(array: Array) -> np.ndarray:
     return np.repeat(np.arange(len(widths)), widths)
 
 
+def sums(array: Array) -> np.ndarray:
+    """Each entry's sum, in float64."""
+    if not isinstance(array, Ragged):
+        # Several times faster than `sum` along a short axis.
+        return np.einsum("...i->...", array, dtype=np.float64)
+    return np.bincount(entries_of(array), flatten(array), array.widths.size).reshape(array.widths.shape)
+
+
 def flatten(array: Array) -> np.ndarray:
     """The entries' values, one entry after another."""
     if not isinstance(array, Ragged):

@@ -71,27 +71,23 @@ class Labels:
 
         `floor` is the least spread: one number, or one for each target.
         """
-        widths, entries, given = (
-            ragged.widths_of(ratings),
-            ragged.entries_of(ratings),
-            ragged.flatten(ratings),
-        )
+        widths, given = ragged.widths_of(ratings), ragged.flatten(ratings)
+        shaped = ragged.unflattener(widths)
         mask = ~np.isnan(given)
         given = np.where(mask, given, 0).astype(np.float32, copy=False)
 
         def total(values: np.ndarray) -> np.ndarray:
-            return np.bincount(entries, values, widths.size).reshape(widths.shape)
+            return ragged.sums(shaped(values))
 
         count = total(mask)
         mean = total(given) / count.clip(min=1)
-        squares = total(((given - mean.ravel()[entries]) * mask) ** 2)
+        squares = total(((given - np.repeat(mean, widths.ravel())) * mask) ** 2)
         spread = np.sqrt(squares / (count - 1).clip(min=1)).astype(np.float32)
         if weights is not None:
             weights = ragged.flatten(weights) * mask
             weight = total(weights)
             mean = np.divide(total(weights * given), weight, out=mean, where=weight > 0)
         known = NO_RATER if raters is None else ragged.flatten(raters)
-        shaped = ragged.unflattener(widths)
         return cls(
             ratings=shaped(given),
             mask=shaped(mask),

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate, pairwise
 from typing import Any, Literal
 
@@ -17,7 +17,7 @@ from ..base.files import digest
 from ..base.fingerprint import fingerprint
 from ..base.parallel import batches
 from .audio import Speech
-from .corpus import Corpus, Ratings, Recording
+from .corpus import Corpus, Recording
 from .labels import NO_RATER, PER_RATING, Labels
 from .raters import agreement, rater_index
 
@@ -67,8 +67,9 @@ class Partition:
         if weighted and corpus.per_clip and not all(named):
             raise UserError("the evaluator-weighted mean of clip ratings needs the raters' ids")
 
-        def indices(given: Ratings) -> list[int]:
-            return [index.get(str(name), NO_RATER) for name in given.raters or ()]
+        @cache
+        def indices(names: tuple[str, ...] | None) -> list[int]:
+            return [index.get(str(name), NO_RATER) for name in names] if names else [NO_RATER]
 
         def label(batch: slice) -> Labels:
             ratings, raters = [], []
@@ -78,7 +79,7 @@ class Partition:
                 for target, given in recording.ratings.items():
                     place = slice(None), targets.index(target), slice(given.values.shape[1])
                     ratings[-1][place] = given.values
-                    raters[-1][place] = indices(given) or NO_RATER
+                    raters[-1][place] = indices(given.raters)
             joined, who = ragged.concatenate(ratings), ragged.concatenate(raters)
             weights = None
             if weighted:
@@ -86,7 +87,9 @@ class Partition:
                 weights = agreement(joined, groups).clip(min=0)[groups]
             return Labels.from_ratings(joined, floor, weights, who)
 
-        content = [{t: digest(r.values, indices(r)) for t, r in each.ratings.items()} for each in recordings]
+        content = [
+            {t: (digest(r.values), indices(r.raters)) for t, r in each.ratings.items()} for each in recordings
+        ]
         source = fingerprint(Partition, Labels, agreement, ragged, harness=False)
         key = digest(content, rows, targets, corpus.per_clip, np.asarray(floor, float), weighted, source)
         sizes = _sizes(rows, targets, widths)
