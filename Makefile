@@ -18,7 +18,7 @@ lint: install
 	$(BIN)/ruff format --check .
 	rm -rf build/mypy && mkdir -p build/mypy
 	cp -R benchmark build/mypy/lubench && cp -R configs datasets methods build/mypy/lubench
-	$(BIN)/mypy build/mypy/lubench
+	$(BIN)/mypy build/mypy/lubench baselines
 	PYTHONPATH=build/mypy $(BIN)/lint-imports --no-cache --no-logo
 
 install: $(VENV)/.installed

@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 from sklearn.svm import LinearSVC
 
-from lubench.commands.speed.plain_mtfl import alternate, objective
 from lubench.methods.joint.search import costs
 from lubench.methods.joint.solver import Solver
 from lubench.methods.svm import Svm
+from plain_mtfl import alternate, objective
 
 
 def problem(seed, rows, width):

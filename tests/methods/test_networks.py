@@ -7,12 +7,12 @@ from torch.nn import functional
 
 from helpers import tone
 from lubench import Speech, metrics
-from lubench.commands.speed.plain import PlainNetwork
 from lubench.data.labels import Labels
 from lubench.methods import neural
 from lubench.methods.neural import Output, WaveformFrontEnd, convolution
 from lubench.models.method import Example, Setup, TrainingSet
 from lubench.models.registry import Registry
+from plain_networks import PlainNetwork
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
 TERMS = [neural.ccc_mean_loss, neural.ccc_std_loss, neural.gaussian_kl_loss, neural.student_t_kl_loss]

@@ -1,1 +1,1 @@
-"""`lubench speed`: training, prediction and data work, each timed beside a plain implementation."""
+"""`lubench speed`: training, prediction and data work, timed beside a clone's plain baselines."""

@@ -1,4 +1,4 @@
-"""The rows without a network. Each function makes its synthetic input, and returns the work to time."""
+"""Synthetic inputs, and the rows without a network. Each row's function returns the work to time."""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,13 +14,16 @@ from ...data.traces import to_frames
 from ...evaluation.scoring import score
 from ...features.smile import Egemaps
 from ...models.prediction import Prediction
-from . import plain_data
-from .job import Job
+from ...models.registry import Registry
+from .job import Sizes
 
 TARGETS = ("arousal", "valence")
 FLOOR = 0.01
 #: A rater's trace has about this many ratings a second, at uneven times.
 TRACE_RATE = 30
+MTFL_GRID = {"gammas": (1, 100), "epsilons": (1e-6, 1e-2)}
+#: One rater's times and values.
+Trace = tuple[np.ndarray, np.ndarray]
 
 
 def voice(seconds: float, seed: int = 0) -> Speech:
@@ -39,32 +42,49 @@ def random_labels(rows: int, raters: int, seed: int = 0) -> Labels:
     return Labels.from_ratings(ratings, FLOOR)
 
 
-def egemaps(job: Job) -> Callable[[], Any]:
-    """The functionals of every frame's window, without the cache."""
-    speech, feature = voice(job.sizes.egemaps_seconds), Egemaps()
-    if job.plain:
-        return partial(plain_data.egemaps, speech.samples(), feature.window)
-    return partial(feature.compute, speech)
+def random_traces(sizes: Sizes) -> list[dict[str, list[Trace]]]:
+    """Each recording's traces, by target."""
+    rng, seconds = np.random.default_rng(0), sizes.recording_seconds
 
-
-def ratings(job: Job) -> Callable[[], Any]:
-    """From traces in memory to every frame's mean and spread."""
-    rng, seconds = np.random.default_rng(0), job.sizes.recording_seconds
-
-    def trace() -> plain_data.Trace:
+    def trace() -> Trace:
         times = np.cumsum(rng.uniform(0.5, 1.5, seconds * TRACE_RATE))
-        return np.interp(times, times[[0, -1]], [0, seconds]), np.sin(
-            rng.normal(0, 0.02, len(times)).cumsum()
-        )
+        values = np.sin(rng.normal(0, 0.02, len(times)).cumsum())
+        return np.interp(times, times[[0, -1]], [0, seconds]), values
 
-    traces = [
-        {target: [trace() for _ in range(job.sizes.raters)] for target in TARGETS}
-        for _ in range(job.sizes.recordings)
+    return [
+        {target: [trace() for _ in range(sizes.raters)] for target in TARGETS}
+        for _ in range(sizes.recordings)
     ]
-    return partial(plain_data.labels if job.plain else _labels, traces, seconds)
 
 
-def _labels(traces: list[dict[str, list[plain_data.Trace]]], seconds: int) -> tuple[np.ndarray, np.ndarray]:
+def random_prediction(sizes: Sizes) -> tuple[Labels, Prediction]:
+    """Labels, and a Gaussian prediction near them."""
+    labels = random_labels(sizes.recordings * sizes.recording_seconds * FRAME_RATE, sizes.raters)
+    rng = np.random.default_rng(1)
+    mean = rng.normal(labels.mean, 0.1)
+    return labels, Prediction(mean, labels.spread + rng.uniform(0.05, 0.2, mean.shape))
+
+
+def random_utterances(sizes: Sizes) -> tuple[np.ndarray, np.ndarray]:
+    """Correlated features with an intercept, and two columns of labels that mostly agree."""
+    rng, rows = np.random.default_rng(0), sizes.utterances
+    causes = rng.normal(size=(rows, 60)) / np.arange(1, 61) ** 0.5
+    x = causes @ rng.normal(size=(60, sizes.features)) + rng.normal(size=(rows, sizes.features))
+    x = np.hstack([x / x.std(0), np.ones((rows, 1))])
+    return x, causes[:, :5].sum(1, keepdims=True) + rng.normal(0, 1, (rows, 2)) > 1.5
+
+
+def egemaps(sizes: Sizes) -> Callable[[], Any]:
+    """The functionals of every frame's window, without the cache."""
+    return partial(Egemaps().compute, voice(sizes.egemaps_seconds))
+
+
+def ratings(sizes: Sizes) -> Callable[[], Any]:
+    """From traces in memory to every frame's mean and spread."""
+    return partial(_labels, random_traces(sizes), sizes.recording_seconds)
+
+
+def _labels(traces: list[dict[str, list[Trace]]], seconds: int) -> tuple[np.ndarray, np.ndarray]:
     recordings = []
     for number, by_target in enumerate(traces):
         speech = Speech(name := str(number), seconds * SAMPLE_RATE)
@@ -81,31 +101,16 @@ def _labels(traces: list[dict[str, list[plain_data.Trace]]], seconds: int) -> tu
     return labels.mean, labels.spread
 
 
-def scoring(job: Job) -> Callable[[], Any]:
+def scoring(sizes: Sizes) -> Callable[[], Any]:
     """All seven metrics of a Gaussian prediction."""
-    rows = job.sizes.recordings * job.sizes.recording_seconds * FRAME_RATE
-    labels, rng = random_labels(rows, job.sizes.raters), np.random.default_rng(1)
-    shape = labels.mean.shape
-    prediction = Prediction(rng.normal(labels.mean, 0.1), labels.spread + rng.uniform(0.05, 0.2, shape))
-    return partial(plain_data.score if job.plain else score, labels, prediction, TARGETS)
+    return partial(score, *random_prediction(sizes), TARGETS)
 
 
-def mtfl(job: Job) -> Callable[[], Any]:
-    """Part of the search for one emotion and fold, on correlated features and labels that mostly agree."""
-    from ...methods.joint.search import costs
-    from ...methods.mtfl import Mtfl
-    from .plain_mtfl import alternate
-
-    rng, rows = np.random.default_rng(0), job.sizes.utterances
-    causes = rng.normal(size=(rows, 60)) / np.arange(1, 61) ** 0.5
-    x = causes @ rng.normal(size=(60, job.sizes.features)) + rng.normal(size=(rows, job.sizes.features))
-    x = np.hstack([x / x.std(0), np.ones((rows, 1))])
-    y = causes[:, :5].sum(1, keepdims=True) + rng.normal(0, 1, (rows, 2)) > 1.5
-    method = Mtfl(gammas=(1, 100), epsilons=(1e-6, 1e-2))
-    if not job.plain:
-        return lambda: [weights for weights, _ in method.path(x, y, method.candidates(), final=False)]
-    fit = partial(alternate, x, np.where(y, 1, -1), costs(y), tolerance=method.tolerance)
-    return lambda: [fit(c["basis"] == "learned", c["gamma"], c["epsilon"]) for c in method.candidates()]
+def mtfl(sizes: Sizes) -> Callable[[], Any]:
+    """Part of the search for one emotion and fold."""
+    x, y = random_utterances(sizes)
+    method: Any = Registry().method("mtfl", "lubench speed")(**MTFL_GRID)
+    return lambda: [weights for weights, _ in method.path(x, y, method.candidates(), final=False)]
 
 
 WORK = {"egemaps": egemaps, "ratings": ratings, "scoring": scoring, "mtfl": mtfl}

@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import cache
+from pathlib import Path
 from subprocess import PIPE, CompletedProcess, Popen
 
 import pandas as pd
@@ -18,11 +19,15 @@ from ...base.parallel import cores
 from ...data.audio import FRAME_RATE
 from .data import WORK
 from .job import Job, Sizes
-from .plain import BAYESIAN, ON_EGEMAPS, PASSES
 
-METHODS = ("t-lu", "mu-lu", "mu", "e2e", "stl", "mtl-pu")
+BAYESIAN = ("t-lu", "mu-lu", "mu")
+ON_WAVEFORM = (*BAYESIAN, "e2e")
+METHODS = (*ON_WAVEFORM, "stl", "mtl-pu")
+PASSES = 30
 NAMES = (*METHODS, "predict", *WORK)
 PRECISIONS = ("auto", "float32", "bfloat16")
+#: The script that times the plain baselines. It is in the repository, and not in a wheel.
+BASELINES = Path(__file__).parents[3] / "baselines" / "time_plain.py"
 
 
 def compare(
@@ -36,7 +41,7 @@ def compare(
     """Time lubench and a plain float32 baseline on synthetic inputs: a row for each name and precision.
 
     `steps` is the number of timed repeats; without it, slow work gets fewer. If a measurement fails, the rest
-    go on, and `RunsFailed.scores` holds the table.
+    go on, and `RunsFailed.scores` holds the table. Outside a clone, the baselines' columns are left out.
     """
     for name in only:
         if name not in NAMES:
@@ -65,11 +70,16 @@ def compare(
         plain = Job(name, True, place, "float32", threads or cores(), steps, sizes or Sizes())
         for each in _precisions(name, precision, device):
             row = {"name": name, "precision": each, "device": place, "threads": plain.threads}
-            for side, job in (("", replace(plain, plain=False, precision=each)), ("plain_", plain)):
+            sides = {"": replace(plain, plain=False, precision=each)}
+            if BASELINES.is_file():
+                sides["plain_"] = plain
+            for side, job in sides.items():
                 seconds, repeats, peak = measured(job)
                 row |= {f"{side}seconds": seconds, f"{side}repeats": repeats, f"{side}peak_gb": peak / 1e9}
             rows.append(row | dict(zip(("work", "baseline"), _describe(name, plain.sizes), strict=True)))
-    table = pd.DataFrame(rows).eval("times_as_fast = plain_seconds / seconds")
+    table = pd.DataFrame(rows)
+    if "plain_seconds" in table:
+        table["times_as_fast"] = table["plain_seconds"] / table["seconds"]
     if failures:
         raise RunsFailed("some measurements failed. " + "; ".join(failures), table)
     return table
@@ -80,14 +90,15 @@ def _precisions(name: str, precision: str, device: str) -> list[str]:
         return [""]
     if precision != "auto":
         return [precision]
-    on_waveform = name in METHODS and name not in ON_EGEMAPS
-    return ["float32", "bfloat16"] if on_waveform and has_bfloat16(device) else ["float32"]
+    return ["float32", "bfloat16"] if name in ON_WAVEFORM and has_bfloat16(device) else ["float32"]
 
 
 def _in_own_process(job: Job) -> CompletedProcess[str]:
-    command = [sys.executable, "-P", "-m", "lubench.commands.speed.worker", json.dumps(asdict(job))]
+    program = [str(BASELINES)] if job.plain else ["-P", "-m", "lubench.commands.speed.worker"]
+    command = [sys.executable, *program, json.dumps(asdict(job))]
     with tempfile.TemporaryDirectory(prefix="lubench-speed-") as folder:
-        environment = os.environ | {"LUBENCH_CACHE": folder, "TMPDIR": folder}
+        # The baselines' script imports the files beside it, which PYTHONSAFEPATH would forbid.
+        environment = os.environ | {"LUBENCH_CACHE": folder, "TMPDIR": folder, "PYTHONSAFEPATH": ""}
         with Popen(command, env=environment, stdout=PIPE, stderr=PIPE, text=True) as process:
             try:
                 output, errors = process.communicate()

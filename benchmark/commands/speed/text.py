@@ -18,26 +18,26 @@ _COLUMNS = {
 
 def as_text(table: pd.DataFrame) -> str:
     """The figures, with what each row does and how it was timed."""
+    compared = "plain_seconds" in table
+    columns = {name: style for name, style in _COLUMNS.items() if name in table}
     cells = [
         [row["name"], row["precision"], row["device"]]
-        + [
-            "-" if pd.isna(row[column]) else form.format(row[column])
-            for column, (_, form) in _COLUMNS.items()
-        ]
+        + ["-" if pd.isna(row[column]) else form.format(row[column]) for column, (_, form) in columns.items()]
         for row in table.to_dict("records")
     ]
-    headers = ["", "precision", "device", *(header for header, _ in _COLUMNS.values())]
-    groups = table.groupby(["work", "baseline"], sort=False)["name"].unique()
-    return "\n".join(
-        [
-            tabulate(cells, headers, tablefmt="github", disable_numparse=True),
-            "",
-            f"All inputs are synthetic. Threads: {table['threads'].max()}; torch {version('torch')}.",
-            "Times are medians after a warm-up. Plain networks run in float32.",
-            "Peak memory is the whole process's or, on a GPU, that of its tensors there.",
-            *(
-                f"{', '.join(names)}: {work}. Plain: {baseline}."
-                for (work, baseline), names in groups.items()
-            ),
-        ]
-    )
+    headers = ["", "precision", "device", *(header for header, _ in columns.values())]
+    lines = [
+        tabulate(cells, headers, tablefmt="github", disable_numparse=True),
+        "",
+        f"All inputs are synthetic. Threads: {table['threads'].max()}; torch {version('torch')}.",
+        "Times are medians after a warm-up." + (" Plain networks run in float32." if compared else ""),
+        "Peak memory is the whole process's or, on a GPU, that of its tensors there.",
+    ]
+    for (work, baseline), names in table.groupby(["work", "baseline"], sort=False)["name"].unique().items():
+        lines.append(f"{', '.join(names)}: {work}." + (f" Plain: {baseline}." if compared else ""))
+    if not compared:
+        lines.append(
+            "The plain baselines are not installed with lubench. To time them too, run `pip install -e .` "
+            "in a clone of its repository, and repeat this command."
+        )
+    return "\n".join(lines)

@@ -10,9 +10,12 @@ import numpy as np
 import pytest
 import torch
 
+import plain_mtfl
+import plain_networks as plain
+import time_plain
 from helpers import PAPER_METHODS, command
 from lubench import RunsFailed, UserError
-from lubench.commands.speed import data, job, measure, networks, plain, plain_mtfl, worker
+from lubench.commands.speed import data, job, measure, networks, worker
 from lubench.commands.speed.job import Job, Sizes
 from lubench.methods.neural import Output
 
@@ -30,12 +33,12 @@ TINY = Sizes(
 
 
 def both(name, sizes=TINY):
-    return [data.WORK[name](Job(name, is_plain, sizes=sizes))() for is_plain in (False, True)]
+    return [side.WORK[name](sizes)() for side in (data, time_plain)]
 
 
 def twins(name):
     """A method, and a plain network with the same weights."""
-    method, network = networks._method(name, Job(name, False, sizes=TINY)), plain.PlainNetwork(name)
+    method, network = networks.make_method(name, Job(name, False, sizes=TINY)), plain.PlainNetwork(name)
     # The plain network predicts without dropout.
     method.front_end.dropout_passes = 0
     method._build()
@@ -70,7 +73,8 @@ def jobs(monkeypatch):
 @pytest.mark.parametrize("is_plain", [False, True])
 @pytest.mark.parametrize("name", measure.NAMES)
 def test_the_speed_measurement_runs(name, is_plain):
-    assert min(worker.measure(Job(name, is_plain, repeats=1, sizes=TINY))) > 0
+    rows = (time_plain.WORK, time_plain.run_network) if is_plain else ()
+    assert min(worker.measure(Job(name, is_plain, repeats=1, sizes=TINY), *rows)) > 0
 
 
 @pytest.mark.parametrize(
@@ -109,13 +113,10 @@ def test_a_plain_network_has_the_same_outputs_and_loss(name):
 def test_plain_prediction_gives_the_same_mean(monkeypatch):
     method, network = twins("t-lu")
     found = []
-    monkeypatch.setattr(networks, "_method", lambda *_: method)
-    monkeypatch.setattr(method, "_build", lambda: None)
     monkeypatch.setattr(plain, "PlainNetwork", lambda: network)
-    monkeypatch.setattr(networks, "repeat", lambda function, _: found.append(function()))
-    for is_plain in (False, True):
-        networks._predict(Job("predict", is_plain, sizes=TINY), None)
-    np.testing.assert_allclose(found[1][0], found[0].mean, atol=1e-6)
+    monkeypatch.setattr(time_plain, "repeat", lambda function, _: found.append(function()))
+    time_plain.run_network(Job("predict", True, sizes=TINY), None)
+    np.testing.assert_allclose(found[0][0], networks.predictor(method, TINY)().mean, atol=1e-6)
 
 
 def test_plain_ratings_are_the_same():

@@ -5,13 +5,11 @@ Each imports its own library, so that no other counts towards its memory.
 
 import numpy as np
 
-from ...data.audio import FRAME_RATE, FRAME_SAMPLES, SAMPLE_RATE
-from ...data.labels import Labels
-from ...evaluation.scoring import Scores
-from ...models.prediction import Prediction
+from lubench import Labels, Prediction
+from lubench.commands.speed.data import Trace
+from lubench.data.audio import FRAME_RATE, FRAME_SAMPLES, SAMPLE_RATE
 
-#: One rater's times and values.
-Trace = tuple[np.ndarray, np.ndarray]
+Scores = dict[tuple[str, str], float]
 
 
 def egemaps(samples: np.ndarray, window: float) -> np.ndarray:

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from torch.distributions import Normal, StudentT, kl_divergence
 from torch.nn import functional
 
-from ...metrics import ccc_terms
+from lubench.metrics import ccc_terms
 
 PASSES = 30
 WINDOW = 50
