@@ -1,33 +1,29 @@
 """Tables as LaTeX floats that need only booktabs, and a document that shows them with the figures."""
 
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import product
 
 import numpy as np
+from pylatexenc.latexencode import unicode_to_latex
 
 from .document import Cell, Document, Panel, Picture, Table
 
+#: Characters that pylatexenc leaves unguarded, or that the default fonts would print wrongly.
 _SYMBOLS = {
-    **{char: f"\\{char}" for char in "&%$#_{}"},
     # In braces, these start neither an optional argument nor a ligature.
     **{char: f"{{{char}}}" for char in "[]*-!?"},
-    "\\": r"\textbackslash{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
     "|": r"\textbar{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
     '"': r'\texttt{"}',
     "`": r"\`{}",
-    "±": r"$\pm$",
     "↑": r"$\uparrow$",
     "↓": r"$\downarrow$",
     "→": r"$\rightarrow$",
-    "\N{EN DASH}": "--",
-    "\N{RIGHT SINGLE QUOTATION MARK}": "'",
-    **{char: char for char in "ßæÆøØłŁœŒ"},
 }
+#: What pylatexenc writes without a further package: ASCII, most of Latin-1, Greek and some punctuation.
+_ENCODABLE = re.compile(r"(?![«»ÐÞðþ\xad\xb8\u03a2])[ -~¡-ÿłŁœŒ\u0391-\u03c9\u2013\u2014\u2018\u2019“”…≤≥]")
+#: By combining character. pylatexenc lacks many accented letters.
 _ACCENTS = dict(
     zip(
         "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327",
@@ -35,8 +31,6 @@ _ACCENTS = dict(
         strict=True,
     )
 )
-#: The small Greek letters that TeX has a name for: all but omicron and the final sigma.
-_GREEK = set(map(chr, range(0x3B1, 0x3CA))) - {"\u03bf", "\u03c2"}
 #: A float cannot break across pages, so a longer table goes on in another.
 _MOST_ROWS = 40
 #: About what fits across a two-column page.
@@ -53,13 +47,13 @@ def escape(text: str) -> str:
 
 
 def _character(char: str) -> str:
-    if char in _SYMBOLS or (char.isascii() and char.isprintable()):
-        return _SYMBOLS.get(char, char)
+    if char in _SYMBOLS:
+        return _SYMBOLS[char]
+    if _ENCODABLE.match(char):
+        return unicode_to_latex(char)
     letter, *accents = list(unicodedata.normalize("NFD", char))
     if letter.isascii() and letter.isalpha() and len(accents) == 1 and accents[0] in _ACCENTS:
         return f"\\{_ACCENTS[accents[0]]}{{{letter}}}"
-    if char in _GREEK:
-        return "$\\" + unicodedata.name(char).split()[-1].lower().replace("lamda", "lambda") + "$"
     code = f"{{[}}U+{ord(char):04X}{{]}}"
     # pdfLaTeX would stop at the character, and the Unicode engines have \Umathchar.
     return (

@@ -6,7 +6,7 @@ import pytest
 
 from helpers import NAMES
 from lubench.reporting.document import Cell, Panel, Table
-from lubench.reporting.latex import as_latex
+from lubench.reporting.latex import as_latex, escape
 
 pytestmark = pytest.mark.skipif(
     not all(map(shutil.which, ("pdflatex", "pdftotext"))), reason="needs pdflatex and pdftotext"
@@ -38,6 +38,7 @@ def test_any_name_is_printed_with_booktabs_alone(tmp_path):
         '"a|b"': '"a|b"',
         "β-模型\x00": "β-[U+6A21][U+578B][U+0000]",
         "!`~^ ąé": "!",
+        "<Γ≤“x”—y>": "<Γ≤“x”—y>",
     }
     rows = [[Cell(name), Cell(str(n), n)] for n, name in enumerate([*printed, *"x" * 60])]
     tables = as_latex([Table("t", "a & b", ["[a]", "b"], [Panel("%", rows)], ["#1"])])
@@ -47,3 +48,12 @@ def test_any_name_is_printed_with_booktabs_alone(tmp_path):
     text, _ = typeset(tmp_path / "t.tex")
     assert [name for name in printed.values() if name not in text] == []
     assert "(continued)" in text
+
+
+def test_every_character_compiles_without_any_package(tmp_path):
+    lines = "\n\n".join(escape(f"x{chr(code)}x") for code in range(0x2800))
+    assert lines.isascii()
+    (tmp_path / "t.tex").write_text(rf"\documentclass{{article}}\begin{{document}}{lines}\end{{document}}")
+    text, _ = typeset(tmp_path / "t.tex")
+    assert "x[U+0416]x" in text
+    assert "Missing character" not in (tmp_path / "t.log").read_text(errors="replace")
