@@ -1,0 +1,2 @@
+# For editors, which cannot follow the folder mapping in pyproject.toml from `lubench` to benchmark/.
+from benchmark import *

@@ -1,0 +1,1 @@
+from benchmark.kit import *
