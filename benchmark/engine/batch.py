@@ -36,16 +36,16 @@ class RunBatch:
 
 
 class Receiver:
-    """A shipment, unpacked. The code is loaded and compared at once, so that later edits do no harm."""
+    """A batch, unpacked. The code is loaded and compared at once, so that later edits do no harm."""
 
-    def __init__(self, shipment: RunBatch) -> None:
-        sys.path[:] = shipment.search_path
+    def __init__(self, batch: RunBatch) -> None:
+        sys.path[:] = batch.search_path
         # A script's classes arrive as members of `__main__`, whose file here does not vouch for them.
         vars(sys.modules["__main__"]).pop("__file__", None)
-        for path in shipment.plugins:
+        for path in batch.plugins:
             load_plugin(path)
-        self.shipment = shipment
-        self.runs: list[Run] = pickle.loads(shipment.runs)
+        self.batch = batch
+        self.runs: list[Run] = pickle.loads(batch.runs)
         methods = {run.label: run for run in self.runs}
         self.as_planned = {label: run.identity.holds(run.choice) for label, run in methods.items()}
 
@@ -54,4 +54,4 @@ class Receiver:
         run = self.runs[index].on(device)
         if not self.as_planned[run.label]:
             return None
-        return execute(run, Store(self.shipment.root), self.shipment.threads, progress)
+        return execute(run, Store(self.batch.root), self.batch.threads, progress)

@@ -22,15 +22,15 @@ from .worker import kill_children
 
 
 def run_in_workers(
-    runs: Sequence[Run], shipment: RunBatch, devices: Sequence[str], watch: ProgressTracker
+    runs: Sequence[Run], batch: RunBatch, devices: Sequence[str], tracker: ProgressTracker
 ) -> None:
     """One worker for each of `devices`. One that dies fails only its run, and none outlives this call.
 
-    Runs that a worker cannot train as planned stay in `watch.left`.
+    Runs that a worker cannot train as planned stay in `tracker.left`.
     """
-    waiting, packed = deque(range(len(runs))), pickle.dumps(shipment)
+    waiting, packed = deque(range(len(runs))), pickle.dumps(batch)
     events: SimpleQueue[tuple[int, str, Any, float]] = SimpleQueue()
-    workers = [_Worker(packed, device, shipment.threads) for device in devices]
+    workers = [_Worker(packed, device, batch.threads) for device in devices]
 
     # Each worker is fed by a thread, so that it never waits while a finished run is scored and logged.
     def feed(worker: _Worker) -> None:
@@ -49,17 +49,17 @@ def run_in_workers(
         for worker in workers:
             threading.Thread(target=feed, args=[worker], daemon=True).start()
         refused = 0
-        while len(watch.left) > refused:
+        while len(tracker.left) > refused:
             index, kind, content, at = events.get()
             if kind == "raised":
                 raise content
             if kind == "progress":
-                watch.progress(runs[index], content[0], content[1], at)
+                tracker.progress(runs[index], content[0], content[1], at)
             elif content is None:
                 refused += 1
             else:
-                outcome = content if kind == "ended" else fail(runs[index], Store(shipment.root), content)
-                watch.end(runs[index], outcome, at)
+                outcome = content if kind == "ended" else fail(runs[index], Store(batch.root), content)
+                tracker.end(runs[index], outcome, at)
     finally:
         for worker in workers:
             worker.stop()
@@ -68,8 +68,8 @@ def run_in_workers(
 class _Worker:
     """A process that is started when it is needed, and again after it has died."""
 
-    def __init__(self, shipment: bytes, device: str, threads: int) -> None:
-        self.shipment, self.device = shipment, device
+    def __init__(self, batch: bytes, device: str, threads: int) -> None:
+        self.batch, self.device = batch, device
         # For libraries that a method loads only in `fit`.
         self.environment = os.environ | {f"{name}_NUM_THREADS": str(threads) for name in ("OMP", "OPENBLAS")}
         self.process: subprocess.Popen[bytes] | None = None
@@ -85,7 +85,7 @@ class _Worker:
                 command = [sys.executable, "-u", "-c", _START, *sys.path]
                 pipe = subprocess.PIPE
                 self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, env=self.environment)
-                orders.insert(0, self.shipment)
+                orders.insert(0, self.batch)
             process = self.process
         assert process.stdin
         assert process.stdout
@@ -107,7 +107,8 @@ class _Worker:
 
     def _kill(self) -> None:
         with self.lock:
-            if process := self.process:
+            process = self.process
+            if process:
                 kill_children(process.pid)
                 process.kill()
                 with suppress(OSError), process:  # waits, and closes the pipes

@@ -1,4 +1,4 @@
-"""A worker process. It reads a shipment and then orders from standard input, and dies when that closes."""
+"""A worker process. It reads a batch and then orders from standard input, and dies when that closes."""
 
 import os
 import pickle
