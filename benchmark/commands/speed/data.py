@@ -14,7 +14,6 @@ from ...data.traces import to_frames
 from ...evaluation.scoring import score
 from ...features.smile import Egemaps
 from ...models.prediction import Prediction
-from ...models.registry import Registry
 from .job import Sizes
 
 TARGETS = ("arousal", "valence")
@@ -108,6 +107,9 @@ def scoring(sizes: Sizes) -> Callable[[], Any]:
 
 def mtfl(sizes: Sizes) -> Callable[[], Any]:
     """Part of the search for one emotion and fold."""
+    # Only here, so that torch is no part of the other rows' memory.
+    from ...models.registry import Registry
+
     x, y = random_utterances(sizes)
     method: Any = Registry().method("mtfl", "lubench speed")(**MTFL_GRID)
     return lambda: [weights for weights, _ in method.path(x, y, method.candidates(), final=False)]

@@ -214,3 +214,8 @@ def test_the_mtfl_search_reaches_objectives_as_low_as_the_plain_one(monkeypatch)
         ours, theirs = (plain_mtfl.objective(x, signs, costs, w, *candidate) for w in weights)
         # The alternation crawls where epsilon is small, and stops early.
         assert 0.8 * theirs < ours < 1.001 * theirs
+
+
+def test_torch_is_no_part_of_the_memory_of_either_side_of_a_data_row():
+    program = "import sys, time_plain; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program], cwd=measure.BASELINES.parent).returncode == 0
