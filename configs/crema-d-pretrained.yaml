@@ -25,6 +25,9 @@ threads: 1
 precision: float32
 settings:
   pretrained: openai/whisper-small
+  # The settings were chosen, and results/crema-d-pretrained was made, with these two.
+  use_temporal: true
+  clip_deviations: null
   lstm_layers: 1
   batch_clips: 64
   learning_rate: 0.001

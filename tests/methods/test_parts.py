@@ -10,7 +10,8 @@ from torch import nn
 
 import lubench
 from helpers import entries, predictions, run, tone
-from lubench import Feature, Labels, Setup, Speech, UserError
+from lubench import Declined, Feature, Labels, Setup, Speech, UserError
+from lubench.methods.e2e import EndToEnd
 from lubench.methods.gaussian_nll import GaussianNll
 from lubench.methods.mu import ModelUncertainty
 from lubench.methods.neural import (
@@ -72,11 +73,12 @@ def test_groups_resume_exactly_from_any_step():
         torch.testing.assert_close(train(network(), 2, checkpoint=Kept(state)), expected, rtol=0, atol=0)
 
 
-def fitted(method, frames=50, **setup):
+def fitted(method, speech=None):
     torch.manual_seed(0)
-    method.use(Setup(("arousal",), per_clip=False, **setup))
-    labels = Labels.from_ratings(np.random.default_rng(0).normal(0, 0.2, (frames, 1, 3)), 0.01)
-    method.fit(TrainingSet([Example(Speech.from_samples(tone(frames / 25)), 0, labels)]))
+    speech = speech or Speech.from_samples(tone(2))
+    method.use(Setup(("arousal",), False, frame_rate=speech.frame_rate, supplied_width=speech.supplied_width))
+    labels = Labels.from_ratings(np.random.default_rng(0).normal(0, 0.2, (speech.frames, 1, 3)), 0.01)
+    method.fit(TrainingSet([Example(speech, 0, labels)]))
     return method.state()
 
 
@@ -204,3 +206,19 @@ def test_seconds_and_frames_give_the_same_run(tmp_path, traces):
         run(traces, tmp_path / name, ["mu"], sampler="windows", **settings)
     seconds, frames, other = (predictions(tmp_path / name)["mu", 0, "test"]["mean"] for name in lengths)
     assert (np.array_equal(seconds, frames), np.array_equal(seconds, other)) == (True, False)
+
+
+def test_the_default_lengths_follow_the_frame_rate_of_supplied_features():
+    speech = Speech.from_features(np.random.default_rng(0).normal(size=(60, 5)), rate=2)
+    cls = type("OnFeatures", (ModelUncertainty,), {"front_end": EgemapsFrontEnd()})
+    small = {"epochs": 1, "lstm_size": 4, "head_sizes": (4, 4), "sampler": "windows"}
+    state = fitted(cls(**small), speech)
+    assert state["centre"].shape == (5,)
+    np.testing.assert_equal(state, fitted(cls(**small, sequence_frames=24, draw_frames=4), speech))
+
+
+def test_a_waveform_method_declines_what_it_cannot_encode():
+    with pytest.raises(Declined, match="needs audio"):
+        fitted(EndToEnd(), Speech.from_features(np.zeros((9, 3)), rate=2))
+    with pytest.raises(Declined, match="frame_rate"):
+        fitted(EndToEnd(), Speech.from_samples(tone(2)).at_frame_rate(2))
