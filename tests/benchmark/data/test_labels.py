@@ -19,6 +19,7 @@ from lubench.data.raters import thinned
 from lubench.evaluation.scoring import coverage, score
 from lubench.methods.constant import Constant
 from lubench.methods.gaussian_nll import GaussianNll
+from lubench.metrics import ccc
 from lubench.storage.store import Store
 from lubench.tasks.dimensional.delay import advanced
 
@@ -239,3 +240,27 @@ def test_equal_ratings_by_other_raters_do_not_merge(tmp_path, clips):
     study(tmp_path / "b", clips, ["constant"], seeds=1, first_seed=1)
     with pytest.raises(UserError, match="the ratings or the protocol"):
         lubench.merge([tmp_path / "a", tmp_path / "b"], tmp_path / "merged", quiet=True)
+
+
+TEN_HERTZ = """
+from lubench.datasets.table import Table
+
+class TenHertz(Table):
+    name = "ten-hertz"
+
+    def load(self, path):
+        self.frame_rate = 10
+        return super().load(path)
+"""
+
+
+def test_the_frame_rate_is_stored_and_places_the_times_of_imported_predictions(tmp_path, traces):
+    (plugin := tmp_path / "plugin.py").write_text(TEN_HERTZ)
+    out, data = tmp_path / "out", {"ten-hertz": traces}
+    lubench.run("demo", data=data, out=out, methods=["constant"], seeds=1, plugins=[plugin], quiet=True)
+    assert stored_labels(out)[1]["frame_rate"] == 10
+    means = pd.read_csv(traces).query("partition == 'test'").groupby(["file", "time"])["arousal"].mean()
+    predicted = means + np.random.default_rng(0).normal(0, 0.1, len(means))
+    predicted.rename("arousal_mean").to_csv(tmp_path / "other.csv")
+    scores = lubench.score(tmp_path / "other.csv", out, method="other", quiet=True)
+    assert scores.query("method == 'other'")["value"].item() == pytest.approx(ccc(means, predicted), abs=1e-5)
