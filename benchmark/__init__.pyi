@@ -37,6 +37,7 @@ from .models.family import Family as Family
 from .models.method import Method as Method
 from .models.method import Setup as Setup
 from .models.method import TrainingSet as TrainingSet
+from .models.metric import Metric as Metric
 from .models.prediction import Prediction as Prediction
 from .models.wrapper import Wrapper as Wrapper
 from .tasks.categorical.classifier import Classifier as Classifier

@@ -21,7 +21,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 Plugins = Annotated[
-    list[Path] | None, typer.Option("--plugin", metavar="FILE", help="A Python file with methods or corpora.")
+    list[Path] | None,
+    typer.Option("--plugin", metavar="FILE", help="A Python file with methods, corpora or metrics."),
 ]
 Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda|cuda:N", help="Where to train.")]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="An output folder of `lubench run`.")]
@@ -62,7 +63,7 @@ def run(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the runs and estimate the time.")] = False,
 ) -> None:
     """Train and score the methods, and print the leaderboard. Repeat it to go on after an interruption."""
-    from .study.config import parse_yaml
+    from .base.yaml_text import parse_yaml
 
     axes = {}
     for key, text in _pairs(grid, "--grid", "epochs=10,20"):
@@ -99,9 +100,11 @@ def run(
 
 
 @app.command()
-def report(folder: Folder, correction: Correction = "holm", over: Over = None) -> None:
+def report(
+    folder: Folder, correction: Correction = "holm", over: Over = None, plugins: Plugins = None
+) -> None:
     """Rebuild the tables, figures and report.html from stored predictions."""
-    lubench.report(folder, correction=correction, over=over)
+    lubench.report(folder, correction=correction, over=over, plugins=plugins or [])
 
 
 @app.command()
@@ -152,9 +155,10 @@ def score(
     method: Annotated[
         str | None, typer.Option(metavar="NAME", help="By default, the `method` column or the file's name.")
     ] = None,
+    plugins: Plugins = None,
 ) -> None:
     """Add another toolkit's predictions to a folder's tables."""
-    lubench.score(predictions, folder, method=method)
+    lubench.score(predictions, folder, method=method, plugins=plugins or [])
 
 
 @app.command()
@@ -236,7 +240,7 @@ def predict(
 
 
 def _overrides(settings: list[str] | None) -> dict[str, object]:
-    from .study.config import parse_yaml
+    from .base.yaml_text import parse_yaml
 
     return {key: parse_yaml(text, f"--set {key}") for key, text in _pairs(settings, "--set", "epochs=3")}
 
@@ -263,9 +267,12 @@ def list_all(plugins: Plugins = None) -> None:
     sections = {
         "Methods": {name: cls.__doc__ or "" for name, cls in registry.methods.items()},
         "Corpora": {name: cls.__doc__ or "" for name, cls in registry.corpora.items()},
+        "Added metrics": {name: cls.__doc__ or "" for name, cls in registry.metrics.items()},
         "Configs": {name: read_config(path).description for name, path in shipped_configs().items()},
     }
     for title, texts in sections.items():
+        if not texts:
+            continue
         rows = [(name, inspect.cleandoc(text).partition("\n")[0]) for name, text in texts.items()]
         print_result(tabulate(rows, [title, ""], disable_numparse=True) + "\n")
     for problem in registry.problems:
@@ -289,7 +296,7 @@ def speed(
     ] = None,
     threads: Annotated[int | None, typer.Option(metavar="N", help="By default, all cores.", min=1)] = None,
 ) -> None:
-    """Time training, prediction, features, ratings and scoring, each beside a plain implementation."""
+    """Time training, prediction, features, ratings and scoring; in a clone, beside plain baselines."""
     from .commands.speed.measure import compare
     from .commands.speed.text import as_text
 

@@ -22,6 +22,7 @@ from .base.errors import Problems, unknown
 from .base.files import digest, refuse_hollow
 from .base.fingerprint import fingerprint
 from .base.parallel import BATCH_RATINGS, batches, in_threads
+from .base.regression import ridge_weights
 from .base.settings import Bounds, Configurable, Count, NonNegative, Positive, Probability
 from .base.spelling import Locator, folded, loose, partition_name, respell, respelled
 from .base.summary_rows import ADVICE, is_summary
@@ -83,6 +84,7 @@ __all__ = [
     "refuse_hollow",
     "respell",
     "respelled",
+    "ridge_weights",
     "to_frames",
     "unknown",
     "variables_hash",

@@ -1,5 +1,6 @@
 # lubench run crema-d-cpu --data crema-d=PATH
 description: A reduced size and budget that suit a CPU, with settings chosen on CREMA-D's dev actors.
+reduced: true
 corpora: [crema-d]
 methods: [constant, e2e, stl, mtl-pu, mu, mu-lu, t-lu]
 seeds: 3

@@ -1,5 +1,6 @@
 # lubench run crema-d-pretrained --data crema-d=PATH
 description: Methods on a frozen pretrained encoder, at a reduced size and budget, with settings chosen on CREMA-D's dev actors.
+reduced: true
 corpora: [crema-d]
 methods:
   constant:

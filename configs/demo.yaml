@@ -1,4 +1,5 @@
 description: A demonstration, at a reduced size and budget.
+reduced: true
 corpora: [synthetic]
 methods: [constant, e2e, stl, mtl-pu, mu, mu-lu, t-lu]
 seeds: 3

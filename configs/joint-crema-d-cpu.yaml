@@ -1,5 +1,6 @@
 # lubench run joint-crema-d-cpu --data crema-d=PATH
 description: Acted and perceived emotion from audio, with reduced grids that suit a CPU.
+reduced: true
 corpora: [crema-d]
 methods:
   always:

@@ -1,4 +1,5 @@
 description: A demonstration of the categorical task, at a reduced size and budget.
+reduced: true
 corpora: [synthetic-emotions]
 methods: [always, svm, mtfl, dbn-svm, dbn-mtfl]
 grid:

@@ -76,11 +76,8 @@ class Iemocap(Release):
         findings.notes.append(_DIMENSIONS)
         scheme = SCHEME
         if not any(each.markers for each in recordings):
-            scheme = replace(
-                SCHEME,
-                note=f"Incomplete copy: no motion capture, so these are other utterances. {SCHEME.note}",
-                cautions={Caution.INCOMPLETE: "no motion capture, so these are other utterances."},
-            )
+            missing = "no motion capture, so these are other utterances."
+            scheme = replace(SCHEME, cautions={Caution.INCOMPLETE: missing})
         return findings.corpus(recordings, True, expected=_expected(recordings), scheme=scheme)
 
     def _recording(

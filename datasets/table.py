@@ -20,7 +20,6 @@ from lubench.kit import (
     Problems,
     Sheet,
     batches,
-    digest,
     far_outside,
     folded,
     is_summary,
@@ -101,10 +100,7 @@ class Table(Adapter):
             files = files.assign(speaker=files["file"])
             notes.append("The table names no speakers, so each file counts as its own speaker.")
         if "partition" not in files:
-            files = files.assign(partition=files["speaker"].map(_split(sheet, set(files["speaker"]))))
-            notes.append(
-                "The table names no partitions, so its speakers are split 60/20/20 in a fixed order."
-            )
+            files = files.assign(partition=None)
 
         cache.depend_on(files[sources].to_numpy().ravel())
         speeches = findings.each(
@@ -330,17 +326,6 @@ def _whole_files(files: np.ndarray) -> Iterator[np.ndarray]:
     order, starts = np.argsort(files, kind="stable"), np.append(0, sizes.cumsum())
     for batch in batches(sizes):
         yield order[starts[batch.start] : starts[batch.stop]].astype(np.uint32)
-
-
-def _split(sheet: Sheet, speakers: set[str]) -> dict[str, str]:
-    """A fifth of the speakers for test and a fifth for dev, in the order of their names' hashes."""
-    if len(speakers) < 3:
-        raise UserError(
-            f"{sheet.path}: without a `partition` column it needs 3 speakers, and has {len(speakers)}"
-        )
-    fifth = max(round(len(speakers) / 5), 1)
-    names = ["test"] * fifth + ["dev"] * fifth + ["train"] * (len(speakers) - 2 * fifth)
-    return dict(zip(sorted(speakers, key=digest), names, strict=True))
 
 
 def _traces(

@@ -1,5 +1,4 @@
 import numpy as np
-from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from lubench import Classifier
 
@@ -9,15 +8,16 @@ class Logistic(Classifier):
     c: float = 0.01
 
     def fit(self, train):
-        self.shape = train.y.shape[1:]
         columns = train.y.reshape(len(train.y), -1).T
-        self.models = [self.model(y).fit(train.x, y) for y in columns]
+        weights = np.stack([self.solve(train.x, y) for y in columns], axis=1)
+        self.weights = weights.reshape(-1, *train.y.shape[1:])
 
-    def model(self, y):
+    def solve(self, x, y):
         # An emotion may never occur among a fold's training speakers.
         if y.all() or not y.any():
-            return DummyClassifier()
-        return LogisticRegression(C=self.c, class_weight="balanced")
+            return np.append(np.zeros(x.shape[1]), y[0])
+        model = LogisticRegression(C=self.c, class_weight="balanced").fit(x, y)
+        return np.append(model.coef_, model.intercept_)
 
     def predict(self, x):
-        return np.stack([model.predict(x) for model in self.models], 1).reshape(-1, *self.shape)
+        return np.tensordot(x, self.weights[:-1], axes=1) + self.weights[-1]

@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from lubench import Gaussian, Labels, Prediction, Speech, TrainingSet, Wrapper
-from lubench.kit import RATERS_FOR_SPREAD, RATERS_FOR_T, Positive
+from lubench.kit import RATERS_FOR_SPREAD, RATERS_FOR_T, Positive, ridge_weights
 
 from ._calibration import concordant, log_linear, squared_errors
 from .mu_lu import GaussianLabelUncertainty
@@ -62,10 +62,10 @@ class SpreadFromMean(FixedSigma):
         self.spread, self.deviation = np.zeros((2, x.shape[1], mean.shape[1]))
         for target, rated in enumerate((labels.count >= RATERS_FOR_SPREAD).T):
             own, truth = x[rated], labels.spread[rated, target]
-            weights = np.linalg.solve(own.T @ own + 1e-3 * np.eye(x.shape[1]), own.T @ truth)
+            self.deviation[:, target] = log_linear(own, errors[rated, target]) / 2
+            weights = ridge_weights(own, truth, 1e-3)
             gain, offset = concordant(own @ weights, truth)
             self.spread[:, target] = gain * weights + offset * (np.arange(len(weights)) == 0)
-            self.deviation[:, target] = log_linear(own, errors[rated, target]) / 2
 
     def widths(self, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         x, (low, high) = self._powers(mean), self.setup.limits

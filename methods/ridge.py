@@ -1,7 +1,7 @@
 import numpy as np
 
 from lubench import Egemaps, Feature, Method, Prediction, Pretrained, Speech, TrainingSet
-from lubench.kit import RATERS_FOR_SPREAD, Positive
+from lubench.kit import RATERS_FOR_SPREAD, Positive, ridge_weights
 
 from .joint.search import Grid
 
@@ -48,8 +48,6 @@ class Ridge(Method):
 
     def _solve(self, train: TrainingSet, alphas: np.ndarray) -> None:
         """Fit every column once for each row of `alphas`, from one Gram matrix."""
-        from sklearn.linear_model import ridge_regression
-
         x, y = self._columns(train)
         centre, deviation, y = x.mean(0, np.float64), x.std(0), np.tile(y, len(alphas))
         deviation[deviation <= 1e-6 * np.abs(centre)] = np.inf
@@ -59,6 +57,6 @@ class Ridge(Method):
             centre = x.clip(*self.bounds, out=x).mean(0, np.float64)
         x -= centre
         x /= deviation
-        weights = ridge_regression(x, y - y.mean(0), len(x) * alphas.ravel(), solver="cholesky")
-        self.weights = np.ascontiguousarray((weights / deviation).T)
+        weights = ridge_weights(x, y - y.mean(0), len(x) * alphas.ravel())
+        self.weights = np.ascontiguousarray(weights / deviation[:, None])
         self.bias = y.mean(0) - centre @ self.weights

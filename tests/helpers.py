@@ -13,6 +13,10 @@ import soundfile
 import lubench
 from lubench import Method, Prediction, cli
 from lubench.storage.store import Store
+from lubench.tasks.dimensional.options import Options
+from lubench.tasks.dimensional.protocol import Protocol
+from lubench.tasks.loading import load_corpus
+from lubench.tasks.splitting import split_corpus
 
 ROOT = Path(__file__).parents[1]
 PAPER_METHODS = ["e2e", "stl", "mtl-pu", "mu", "mu-lu", "t-lu"]
@@ -115,6 +119,14 @@ def study(out, data, methods=("constant", Loudness), config="leaderboard", seeds
         jobs=1,
         quiet=True,
     )
+
+
+def training_fold(adapter, path=None):
+    """A corpus's fixed split, as a run would get it."""
+    source = load_corpus("corpus", adapter, path)
+    return Protocol(
+        source, split_corpus(source, source.corpus.recordings, "auto", ["test"]), Options()
+    ).folds[0]
 
 
 def entries(out):

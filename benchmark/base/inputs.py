@@ -131,7 +131,7 @@ def _holds(folder: Path, others: list[str]) -> bool:
 
 
 def _is_output(path: str, key: str) -> bool:
-    """Whether the code wrote it. Compiled writers are not seen, but a file that is gone again was temporary."""
+    """Whether the code wrote it. A file that is gone again was its own, if only a compiled writer's."""
     whole = Path(path.removesuffix(TREE)).absolute()
     if path.endswith(TREE):
         return any(each.is_relative_to(whole) for each in _written.copy())
@@ -142,9 +142,7 @@ def content_hash(path: str) -> str:
     """A hash of a file's bytes, of a folder's names, or of the sizes and times in a `TREE`."""
     with suppress(OSError, ValueError):
         if path.endswith(TREE):
-            files = (each for each in Path(path.removesuffix(TREE)).rglob("*") if each.is_file())
-            stamps = ((str(each), each.stat()) for each in islice(files, _MOST_FILES))
-            return digest(sorted((name, status.st_size, status.st_mtime_ns) for name, status in stamps))
+            return digest(sorted(islice(_stamps(path.removesuffix(TREE)), _MOST_FILES)))
         if Path(path).is_dir():
             return digest(sorted(each.name for each in Path(path).iterdir() if each.name != "__pycache__"))
         status = Path(path).stat()
@@ -153,6 +151,16 @@ def content_hash(path: str) -> str:
         stamp = status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, fresh and time.time()
         return _file_key(Path(path).absolute(), stamp) if Path(path).is_file() else ""
     return ""
+
+
+def _stamps(root: str) -> Iterator[tuple[str, int, int]]:
+    """The size and time of each file below a folder, but for those in lubench's output folders."""
+    for folder, inner, names in os.walk(root):
+        if ".lock" in names or "plan.json" in names:
+            inner.clear()
+            continue
+        for file in filter(Path.is_file, (Path(folder, name) for name in names)):
+            yield str(file), file.stat().st_size, file.stat().st_mtime_ns
 
 
 @cache

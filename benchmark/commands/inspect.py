@@ -6,13 +6,14 @@ from typing import Any
 
 from tabulate import tabulate
 
-from ..base.errors import Problems
+from ..base.errors import Problems, UserError
 from ..data.adapter import Adapter
 from ..data.audio import SAMPLE_RATE
 from ..data.corpus import PARTITIONS, Corpus, Recording
+from ..study.config import Config
 from ..study.experiment import choose_corpus
-from ..tasks.dimensional.corpus import read_corpus
-from ..tasks.dimensional.statistics import target_statistics
+from ..tasks.loading import LoadedCorpus, load_corpus
+from ..tasks.task import all_tasks
 
 
 def inspect(
@@ -23,10 +24,16 @@ def inspect(
     plugins: Sequence[str | Path | type] = (),
 ) -> dict[str, Any]:
     """Describe a corpus, as `lubench inspect --json` does. The figures cover what has no `problems`."""
-    choice = choose_corpus(name, path, settings or {}, plugins)
+    settings = dict(settings or {})
+    config = Config().with_values(
+        {key: settings.pop(key) for key in ("folds", "report", "frame_rate") if key in settings}, "--set"
+    )
+    choice = choose_corpus(name, path, settings, plugins)
     adapter: Adapter = choice.build()
+    splits: dict[str, Any] = {}
     try:
-        corpus, problems = read_corpus(name, adapter, choice.path), list[str]()
+        source = load_corpus(name, adapter, choice.path, config.frame_rate)
+        corpus, splits, problems = source.corpus, _splits(source, config), list[str]()
     except Problems as error:
         corpus, problems = error.corpus or Corpus([], per_clip=False), error.problems
     parts = {name: own for name in PARTITIONS if (own := corpus.partition(name))}
@@ -38,13 +45,39 @@ def inspect(
         **_extent(corpus.recordings),
         "partitions": {name: len(own) for name, own in parts.items()},
         "by_partition": {name: _extent(own) for name, own in parts.items()},
-        "targets": target_statistics(corpus, list(parts.values()), adapter),
+        "splits": splits,
+        **{
+            key: value
+            for task in all_tasks().values()
+            for key, value in task.statistics(corpus, adapter).items()
+        },
         "expected": {what: {"found": n, "complete": full} for what, (n, full) in corpus.expected.items()},
         "left_out": dict(corpus.left_out),
         "examples": corpus.examples,
-        "notes": corpus.dimensional_notes + corpus.notes,
+        "notes": [f"{caution}: {text}" for caution, text in corpus.cautions.items()] + corpus.notes,
         "problems": problems,
     }
+
+
+def _splits(source: LoadedCorpus, config: Config) -> dict[str, Any]:
+    """For each task that the corpus has labels for: who is reported, and who is in each fold."""
+    found: dict[str, Any] = {}
+    for name, task in all_tasks().items():
+        try:
+            splits = task.default_splits(source, config.folds, config.report)
+        except Problems:
+            raise
+        except UserError as error:
+            # Too few speakers for one task are no fault of the corpus.
+            found[name] = {"reported": {}, "folds": [], "notes": [str(error)]}
+            continue
+        if splits:
+            found[name] = {
+                "reported": {partition: splits.speakers(own) for partition, own in splits.reported.items()},
+                "folds": [splits.speakers(split.test) for split in splits.splits if splits.cross_validated],
+                "notes": [*splits.notes, *map(splits.speakers_note, splits.reported)],
+            }
+    return found
 
 
 def _extent(recordings: list[Recording]) -> dict[str, Any]:
@@ -90,6 +123,7 @@ def as_text(found: dict[str, Any]) -> str:
         if found[key]
     ]
     notes = [*found["notes"], *filter(None, [found["published"]])]
+    notes += [f"For the {task} task: {' '.join(each['notes'])}" for task, each in found["splits"].items()]
     if found["targets"]:
         notes.append(
             "Agreement is Krippendorff's alpha. A ceiling is what a perfect prediction can expect, from "

@@ -1,7 +1,7 @@
 """`lubench predict`: a stored run's model on new audio."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,22 +16,21 @@ from ..base.hardware import choose_devices, computing_with
 from ..base.inputs import content_hash
 from ..base.parallel import cores
 from ..base.tables import csv_text
-from ..data.audio import FRAME_RATE, SAMPLE_RATE, Speech
+from ..base.validation import checked
+from ..data.audio import Speech
 from ..data.audio_files import read_whole
-from ..data.corpus import Recording
+from ..data.feature_files import read_features
 from ..data.findings import read_all
-from ..data.partition import Partition
 from ..features.drift import has_drifted
 from ..features.pretrained import Pretrained
 from ..models.component import ComponentSpec
 from ..models.method import Method, Setup
-from ..models.prediction import Prediction
 from ..models.registry import load_registry
 from ..storage.migrations.methods import method_settings, method_weights
-from ..storage.migrations.runs import median_filter_of, restore_feature
+from ..storage.migrations.runs import restore_feature
 from ..storage.plan_record import PlanRecord
 from ..storage.store import Store
-from ..tasks.dimensional.postprocessing import Postprocessing
+from ..tasks.task import find_task
 from .arguments import Place
 
 _warn = logging.getLogger("lubench").warning
@@ -48,7 +47,7 @@ def predict(
     plugins: Sequence[Place | type] = (),
     device: str = "cpu",
 ) -> pd.DataFrame:
-    """For each file and time, each target's mean, spread and central 90 % interval.
+    """A table of a stored model's predictions for each file.
 
     `run` is a run's folder, or an output folder with a `method`. `settings` can say where a pretrained
     encoder is now.
@@ -64,22 +63,21 @@ def predict(
     # New audio is heard once, and may be private, so nothing of it stays in the cache.
     with temporary_cache():
         model = _Model(store, settings or {}, plugins, choose_devices(device)[0])
-        speeches = read_all(read_whole, files)
+        speeches = list(zip(files, read_all(model.read, files), strict=True))
+        for file, speech in speeches:
+            _warn_if_empty(file, speech)
         with computing_with(cores(), model.method.setup.device):
-            tables = [model(file, speech) for file, speech in zip(files, speeches, strict=True)]
-    table = pd.concat(tables, ignore_index=True)
+            table = model.task.predict_files(model.method, model.stored, speeches, **model.options)
+    picture = model.task.plot(table, model.method, model.about) if plot else None
     if out:
         write_atomically(out, csv_text(table))
-    if plot:
-        from ..tasks.dimensional.figures.new_audio import plotted
-
-        picture = plotted(table, model.method.setup.targets, model.about)
+    if plot and picture:
         write_atomically(plot, picture.pdf if plot.suffix.lower() == ".pdf" else picture.png)
     return table
 
 
 def _run_folder(folder: Path, method: str | None) -> Store:
-    """Of an output folder, the method's lowest seed."""
+    """Of an output folder, the method's lowest seed: its model of all folds, or else that of the first."""
     store = Store(folder)
     if store.has("run.json") and method is None:
         return store
@@ -96,13 +94,20 @@ def _run_folder(folder: Path, method: str | None) -> Store:
         cause = unknown("method", method, names) if method else f"choose with --method: {', '.join(names)}"
         raise UserError(f"{folder}: {cause}")
     seed = min(each.seed for each in entries if each.method == method)
-    first, *others = dict.fromkeys(each.run for each in entries if (each.method, each.seed) == (method, seed))
+    chosen = (each for each in entries if (each.method, each.seed) == (method, seed))
+    first, *others = {each.refit or (each.folds or [each.run])[0]: each for each in chosen}.items()
     if others:
-        listing = ", ".join(str(folder / each) for each in (first, *others))
+        listing = ", ".join(str(folder / name) for name, _ in (first, *others))
         raise UserError(
             f"{folder}: {method} was trained on several corpora or conditions. Give one of {listing}"
         )
-    return Store(folder / first)
+    name, entry = first
+    if entry.folds and not entry.refit:
+        _warn(
+            f"{method} was cross-validated, so this is the model of fold 1 of {len(entry.folds)}. For one "
+            "that is trained on all the data, repeat `lubench run` with --set refit=true."
+        )
+    return Store(folder / name)
 
 
 class _Model:
@@ -114,17 +119,21 @@ class _Model:
         record = store.read_json("run.json")
         if not record["weights"]:
             cause = (
-                "is of the categorical task"
-                if "modality" in record["corpus"]
+                "holds the pooled predictions of folds"
+                if "folds" in record
                 else "stored no weights (see `state`)"
             )
             raise UserError(f"{store.root}: {record['method']} {cause}, so it cannot predict new audio")
         for name in ("weights.safetensors", "readout.json"):
             store.require(name)
-        if odd := settings.keys() - {"pretrained"}:
+        self.task = find_task(record.get("task", "dimensional"))
+        known = {"pretrained": str, **self.task.predict_settings}
+        if settings.keys() - known.keys():
+            takes = " and ".join(f"`{name}`" for name in known)
             raise UserError(
-                f"--set {min(odd)}: a trained model takes only `pretrained`, for its encoder's place"
+                f"--set {min(settings.keys() - known.keys())}: a trained model takes only {takes}"
             )
+        self.options = checked({k: v for k, v in settings.items() if k != "pretrained"}, known, "--set")
         registry, _ = load_registry(plugins)
         try:
             choice = ComponentSpec(registry.method(record["method"], str(store.root)), {})
@@ -134,10 +143,14 @@ class _Model:
         defaults = choice.build().settings()
         stored = method_settings(record["settings"], defaults)
         given = {k: v for k, v in stored.items() if k not in defaults or not _same(v, defaults[k])}
-        choice.update(given | dict(settings), str(store.root / "run.json"))
+        choice.update(
+            given | {key: value for key, value in settings.items() if key == "pretrained"},
+            str(store.root / "run.json"),
+        )
         choice.validate(str(store.root))
-        self.method: Method = choice.build()
-        self.method.use(replace(Setup.from_json(record["setup"]), device=device))
+        learner = choice.build()
+        learner.use(replace(Setup.from_json(record["setup"]), device=device))
+        self.method: Method = learner.as_method()
         if (
             isinstance(feature := self.method.feature, Pretrained)
             and feature.encoder.key != record["encoder"]
@@ -160,36 +173,25 @@ class _Model:
             self.method.restore(method_weights(store.read_arrays("weights.safetensors")[0], record))
         except Exception as error:
             raise UserError(f"{store.root}: its weights do not fit the method ({explain(error)})") from error
-        self.readout = store.read_json("readout.json")
+        self.stored = store.read_json("readout.json")
         self.about = " ".join(
-            [f"{record['method']}, trained on {record['corpus']['adapter']}.", *self.readout["notes"]]
+            [f"{record['method']}, trained on {record['corpus']['adapter']}.", *self.stored["notes"]]
         )
 
-    def __call__(self, file: Path, speech: Speech) -> pd.DataFrame:
-        setup, seconds = self.method.setup, speech.length / SAMPLE_RATE
-        if speech.frames < 5 or not any(_blocks_with_sound(speech)):
-            fault = "under 0.2 s long" if speech.frames < 5 else "silent"
-            _warn(f"Warning: {file} is {fault}, so its values mean little.")
-        # A model of clips hears longer audio than any of its corpus in stretches.
-        window = self.readout["typical_frames"] * (
-            setup.per_clip and speech.frames > self.readout["longest_frames"]
-        )
-        frames, finish = median_filter_of(self.readout)
-        readout = Postprocessing(frames, self.readout["delay"], window=window)
-        rows = 1 if setup.per_clip and not window else speech.frames
-        partition = Partition([Recording("", "", "test", speech, {})], setup.targets, [rows], ())
-        prediction = finish(readout.predict(self.method, partition))
-        ends = np.arange(1, speech.frames + 1)[-rows:]
-        if window:
-            ends = np.array([stretch[-1] + 1 for stretch in readout.stretches(speech)])
-            prediction = prediction[ends - 1]
-        columns = _columns(prediction)
-        table = {
-            f"{target}_{name}": own[:, at]
-            for at, target in enumerate(setup.targets)
-            for name, own in columns.items()
-        }
-        return pd.DataFrame({"file": str(file), "time": np.minimum(ends / FRAME_RATE, seconds)} | table)
+    def read(self, file: Path) -> Speech:
+        """A file of the kind that the model was trained on: audio, or a .npy or .csv file of features."""
+        setup, supplied = self.method.setup, self.stored.get("supplied")
+        if supplied and file.suffix.lower() in (".npy", ".csv"):
+            speech = Speech.from_features(
+                read_features(file, supplied["rate"]), supplied["rate"], supplied["window"]
+            )
+            if speech.supplied_width != setup.supplied_width:
+                raise UserError(
+                    f"{file}: has {speech.supplied_width} features, and needs {setup.supplied_width}"
+                )
+        else:
+            speech = read_whole(file)
+        return speech.at_frame_rate(setup.frame_rate)
 
 
 def _changed_inputs(store: Store) -> list[str]:
@@ -205,19 +207,9 @@ def _same(stored: object, default: object) -> bool:
     )
 
 
-def _blocks_with_sound(speech: Speech) -> Iterator[bool]:
-    return (bool(np.ptp(speech.samples(at, at + 2**20)) > 1e-4) for at in range(0, speech.length, 2**20))
-
-
-def _columns(prediction: Prediction) -> dict[str, np.ndarray]:
-    """What the method does not predict is NaN."""
-    absent = np.full_like(prediction.mean, np.nan)
-    parts = (prediction[at : at + 10_000].predictive for at in range(0, len(absent), 10_000))
-    ends = [each.quantiles([0.05, 0.95]).astype(np.float32) for each in parts if each]
-    low, high = np.concatenate(ends).transpose(2, 0, 1) if ends else (absent, absent)
-    return {
-        "mean": prediction.mean,
-        "spread": absent if prediction.spread is None else prediction.spread,
-        "low": low,
-        "high": high,
-    }
+def _warn_if_empty(file: Path, speech: Speech) -> None:
+    blocks = (speech.samples(at, at + 2**20) for at in range(0, speech.length, 2**20))
+    if speech.seconds < 0.2:
+        _warn(f"Warning: {file} is under 0.2 s long, so its values mean little.")
+    elif speech.has_audio and not any(np.ptp(block) > 1e-4 for block in blocks):
+        _warn(f"Warning: {file} is silent, so its values mean little.")

@@ -1,6 +1,7 @@
 """The Python form of `lubench run`."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +55,9 @@ def run(
         plugins = [plugins]
     experiment = resolve(config, data, methods, overrides, plugins, grid, settings_from)
     folder = Path("outputs", experiment.name) if out is None else Path(out).expanduser()
-    allocation, display = allocate(experiment, device, jobs, slurm), Display(quiet)
+    allocation, display = partial(allocate, experiment, device, jobs, slurm), Display(quiet)
+    # A wrong device or number of jobs is refused before the corpora are loaded.
+    allocation()
     if slurm and not dry_run:
         check_slurm(folder)
     plan = make_plan(experiment, allocation, display)

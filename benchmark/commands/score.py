@@ -1,6 +1,6 @@
 """`lubench score`: predictions from another toolkit, stored and scored like a run's."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import chain, count
 from pathlib import Path
@@ -13,12 +13,11 @@ from ..base.files import digest, slug
 from ..base.progress import Display
 from ..base.spelling import folded, partition_name
 from ..base.tables import Sheet, one_spelling, recode, unguarded
-from ..models.method import DIMENSIONAL
 from ..reporting.ownership import claimed
 from ..storage.imported import with_imported
 from ..storage.plan_record import MOST_METHODS, Entry, MethodInfo, PlanRecord, Section
 from ..storage.store import Store
-from ..tasks.dimensional.external import read_prediction
+from ..tasks.task import find_task
 from .arguments import Place
 from .recording_names import match_files
 from .report import rebuild_report
@@ -28,22 +27,24 @@ _SOURCE_PARTS = 3
 
 
 def score(
-    predictions: Place, folder: Place, *, method: str | None = None, quiet: bool = False
+    predictions: Place,
+    folder: Place,
+    *,
+    method: str | None = None,
+    plugins: Sequence[Place | type] = (),
+    quiet: bool = False,
 ) -> pd.DataFrame:
     """Add a CSV file of another toolkit's predictions to an output folder's tables, and return its scores."""
     store, path = Store(Path(folder).expanduser()), Path(predictions).expanduser()
     with claimed(store, PlanRecord.read(store), [path]):
         import_predictions(path, store, method, Display(quiet).say)
-        return rebuild_report(store, quiet)
+        return rebuild_report(store, quiet, plugins=plugins)
 
 
 def import_predictions(path: Path, store: Store, method: str | None, say: Callable[[str], None]) -> None:
     """Add the file's methods to the folder's plan. Nothing is written unless all of them can be scored."""
     record = PlanRecord.read(store)
-    if record.task != DIMENSIONAL:
-        raise UserError(
-            f"{store.root}: is of the {record.task} task. Give your F-scores to `lubench compare`."
-        )
+    task = find_task(record.task)
     keys = [*_PLACE, *dict.fromkeys(axis.lower() for each in record.sections for axis in each.condition)]
     sheet = Sheet.read(path, ["file"], ["file", "method", *keys])
     rows = _rows(sheet, keys, method)
@@ -73,7 +74,7 @@ def import_predictions(path: Path, store: Store, method: str | None, say: Callab
             own, title = truth(labels[section.place]), f"{path}: {name}, seed {seed:.0f}, {section.title}"
             at = {id_: group.index.to_numpy()[by_file[file]] for id_, file in files.items()}
             used[np.concatenate(list(at.values()))] = True
-            prediction, targets, columns[name] = read_prediction(sheet, own, at, title)
+            prediction, targets, columns[name] = task.read_predictions(sheet, own, at, title)
             found.append((section, str(name), int(seed), prediction, targets, own.rows))
     names = list(dict.fromkeys(name for _, name, *_ in found))
     if len(record.methods.keys() | set(names)) > MOST_METHODS:

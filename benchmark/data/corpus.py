@@ -164,15 +164,10 @@ class Corpus:
     examples: dict[str, list[str]] = field(default_factory=dict)
     expected: dict[str, tuple[int, str]] = field(default_factory=dict)
     scheme: Scheme | None = None
-    dimensional_notes: list[str] = field(default_factory=list)
-    #: Each with a sentence that explains it.
+    #: Each with its explanation, which tables print after the caution's name and a colon.
     cautions: dict[Caution, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        for caution, sentence in self.cautions.items():
-            notes = self.dimensional_notes if caution == Caution.DERIVED else self.notes
-            if f"{caution}: {sentence}" not in notes:
-                notes.append(f"{caution}: {sentence}")
         ids: set[str] = set()
         problems: dict[object, str] = {}
         by_speaker: dict[str, Recording] = {}

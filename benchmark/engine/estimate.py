@@ -4,7 +4,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from statistics import fmean
 
 import pandas as pd
@@ -15,20 +14,19 @@ from ..base.errors import Declined, explain
 from ..base.hardware import computing_with
 from ..base.parallel import cores
 from ..base.progress import Display, clock, plural, print_result
-from ..data.audio import FRAME_RATE, FRAME_SAMPLES, Speech
+from ..data.audio import FRAME_RATE, Speech
 from ..data.partition import Partition
 from ..features.feature import Feature
 from ..models.method import Example, TrainingSet
 from ..models.wrapper import Wrapper
 from ..storage.checkpoints import TrainingState
 from ..storage.store import Store
-from ..study.plan import Plan, Run, missing_features
-from .execution import check_raters, is_finished, is_trained
+from ..study.plan import Plan, missing_features
+from ..study.run import Run
+from .execution import is_finished, is_trained
 from .progress_tracker import makespan
 from .reuse import find_cached_runs
 
-#: A trial trains on this much audio, which is two batches at the paper's sizes.
-_TRIAL_FRAMES = 120 * FRAME_RATE
 _TRIAL_SECONDS = 1.0
 
 
@@ -44,18 +42,16 @@ def forecast(plan: Plan, store: Store, display: Display) -> pd.DataFrame:
     costs: dict[tuple[str, str], tuple[float, float]] = {}
     declined = set()
     for kind, run in {run.kind: run for run in plan.runs if run.folder in pending}.items():
-        if run.corpus.folded:
-            # A search's time depends on how fast its solvers converge, which no small sample shows.
-            costs[kind] = fmean(_known_seconds(run, plan, store) or [float("nan")]), 0
-            continue
-        display.say(f"Timing {run.label} on a sample of {run.corpus.name}")
         try:
-            check_raters(run.method(), run.corpus.train)
+            run.data.examples(run.method())
+            sample = run.data.timing_sample()
+            if sample:
+                display.say(f"Timing {run.label} on a sample of {run.corpus}")
+                costs[kind] = _costs(run, *sample, plan, store)
+            else:
+                costs[kind] = fmean(_known_seconds(run, plan, store) or [float("nan")]), 0
         except Declined:
             declined.add(kind)
-            continue
-        try:
-            costs[kind] = _costs(run, plan, store)
         except Exception as error:
             display.say(f"Warning: the trial failed: {explain(error)}")
 
@@ -64,8 +60,10 @@ def forecast(plan: Plan, store: Store, display: Display) -> pd.DataFrame:
         status, seconds = _status(run, homes[run.folder], *costs.get(run.kind, (float("nan"),) * 2))
         if run.kind in declined:
             status, seconds = "declines", 0
-        rows.append((str(run.corpus), run.label, run.setup.seed, status, seconds, run.folder))
-    table = pd.DataFrame(rows, columns=["train_corpus", "method", "seed", "status", "seconds", "run"])
+        rows.append((run.corpus, run.label, run.setup.seed, run.fold, status, seconds, run.folder))
+    table = pd.DataFrame(rows, columns=["train_corpus", "method", "seed", "fold", "status", "seconds", "run"])
+    if not table["fold"].any():
+        table = table.drop(columns="fold")
     if not display.console.quiet:
         print_result(_text(table, features, plan))
     return table
@@ -111,16 +109,18 @@ class _Enough(BaseException):
     """Ends a trial, past a method's own `except Exception`."""
 
 
-def _costs(run: Run, plan: Plan, store: Store) -> tuple[float, float]:
+def _costs(
+    run: Run, examples: list[Example], monitored: float, plan: Plan, store: Store
+) -> tuple[float, float]:
     """The seconds to fit and to predict. A finished seed tells the first better than the trial does."""
     if plan.allocation.slurm:
         run = run.on("cpu", "float32")
-    method, corpus, fits = run.method(), run.corpus, 1.0
+    method, data, fits = run.method(), run.data, 1.0
     if isinstance(method, Wrapper):
         fits, method = method.fits, method.new()
-    examples = _sample(corpus.train, run.setup.per_clip)
-    for example in examples if method.feature else []:
-        method.feature.prepare(example.speech)
+    if method.feature:
+        for example in examples:
+            method.feature.prepare(example.speech)
     frames, marks, planned = sum(example.speech.frames for example in examples), [time.perf_counter()], [0]
 
     def end_epoch(epoch: int, epochs: int, **_: float) -> None:
@@ -139,9 +139,9 @@ def _costs(run: Run, plan: Plan, store: Store) -> tuple[float, float]:
         # The first epoch also pays for starting up.
         marks = marks[1:] if len(marks) > 2 else marks if planned[0] else [*marks, time.perf_counter()]
         per_frame = _timed(predict) / frames
-    epoch = (marks[-1] - marks[0]) / (len(marks) - 1) * _frames(corpus.train) / frames
-    fit = max(planned[0], 1) * epoch + planned[0] * per_frame * _frames(corpus.monitor)
-    predicting = per_frame * sum(_frames(each.data) for each in corpus.reported)
+    epoch = (marks[-1] - marks[0]) / (len(marks) - 1) * _frames(data.train) / frames
+    fit = max(planned[0], 1) * epoch + planned[0] * per_frame * monitored
+    predicting = per_frame * sum(_frames(each.data) for each in data.evaluated)
     return fmean(_known_seconds(run, plan, store) or [fits * fit]), fits * predicting
 
 
@@ -151,30 +151,15 @@ def _known_seconds(run: Run, plan: Plan, store: Store) -> list[float]:
     return [record["training_seconds"] for record in records if record["threads"] == plan.allocation.threads]
 
 
-def _sample(train: Partition, per_clip: bool) -> list[Example]:
-    """The openings of several recordings, since a method may hold some speakers out."""
-    if per_clip:
-        return train.sample(_TRIAL_FRAMES).examples()
-    frames = _TRIAL_FRAMES // 5
-    examples = train.sample(_TRIAL_FRAMES, frames).examples()
-    return [replace(e, speech=_opening(e.speech, frames), labels=e.labels[:frames]) for e in examples]
-
-
-def _opening(speech: Speech, frames: int) -> Speech:
-    return (
-        speech if speech.frames <= frames else Speech.from_samples(speech.samples(0, frames * FRAME_SAMPLES))
-    )
-
-
 def _extraction_seconds(feature: Feature, speeches: list[Speech]) -> float:
-    sample = [_opening(speech, 20 * FRAME_RATE) for speech in speeches[:3]]
     try:
+        sample = [speech.audio.part(0, 20 * FRAME_RATE) for speech in speeches[:3]]
         # The first call also loads the library.
-        feature.compute(_opening(sample[0], FRAME_RATE))
+        feature.compute(sample[0].part(0, FRAME_RATE))
         per_frame = _timed(lambda: list(map(feature.compute, sample))) / sum(s.frames for s in sample)
     except Exception:  # the method's trial reports it
         return 0
-    return makespan([per_frame * speech.frames for speech in speeches], cores())
+    return makespan([per_frame * speech.audio.frames for speech in speeches], cores())
 
 
 def _timed(function: Callable[[], object]) -> float:
@@ -183,5 +168,5 @@ def _timed(function: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def _frames(partition: Partition | None) -> int:
-    return sum(recording.speech.frames for recording in partition.recordings) if partition else 0
+def _frames(partition: Partition) -> int:
+    return sum(recording.speech.frames for recording in partition.recordings)

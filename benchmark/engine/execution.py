@@ -4,7 +4,7 @@ import json
 import traceback
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,6 @@ from ..base.cache import DamagedCache
 from ..base.errors import Declined, DiskFull, explain
 from ..base.fingerprint import source_hash
 from ..base.hardware import computing_with, versions
-from ..data.audio import FRAME_RATE
-from ..data.partition import Partition
 from ..features.drift import feature_summary
 from ..features.pretrained import Pretrained
 from ..models import fitting
@@ -25,10 +23,8 @@ from ..models.method import Method
 from ..models.prediction import Prediction
 from ..storage.checkpoints import TrainingState
 from ..storage.store import Store
-from ..study.plan import Run
-from ..tasks.categorical.folds import cross_validate
-from ..tasks.dimensional.protocol import EvalSet
-from .training import train_with_curves
+from ..study.run import Run
+from ..tasks.task import EvalSet
 
 
 @dataclass(frozen=True)
@@ -41,7 +37,7 @@ class Outcome:
 
 def is_finished(run: Run, store: Store) -> bool:
     """Whether the run's record and all its predictions are stored, and still hold."""
-    predicted = (_has_prediction(run, store, reported) for reported in run.corpus.reported)
+    predicted = (_has_prediction(run, store, reported) for reported in run.data.evaluated)
     return store.has(run.record) and all(predicted) and run.is_current(store)
 
 
@@ -57,7 +53,7 @@ def execute(run: Run, store: Store, threads: int, progress: Progress) -> Outcome
         store.remove(run.failure)
         _discard_if_stale(run, store)
         with computing_with(threads, run.setup.device), run.identity.inputs.watched():
-            (_cross_validate if run.corpus.folded else _train_and_predict)(run, store, threads, progress)
+            _train_and_predict(run, store, threads, progress)
         TrainingState(store, run.folder).discard()
     except Declined as error:
         return Outcome("declined", str(error))
@@ -72,13 +68,6 @@ def fail(run: Run, store: Store, reason: str, trace: str = "") -> Outcome:
     """Record that a run failed. Its checkpoints stay, for the next attempt."""
     store.write_json(run.failure, {"run": str(run), "reason": reason, "traceback": trace})
     return Outcome("failed", reason)
-
-
-def check_raters(method: Method, train: Partition) -> None:
-    """Decline a corpus in which some target never has the raters that the method needs."""
-    for target, most in zip(train.targets, train.labels.count.max(axis=0), strict=True):
-        if most < method.min_raters:
-            raise Declined(f"it needs {method.min_raters} raters, and {target} has at most {most:.0f}")
 
 
 def _discard_if_stale(run: Run, store: Store) -> None:
@@ -96,10 +85,6 @@ def _store_inputs(run: Run, store: Store) -> None:
         store.write_json(run.inputs, {"files": files})
 
 
-def _journal(run: Run, store: Store, threads: int) -> TrainingState:
-    return TrainingState(store, run.folder, run.setup.device, threads, partial(_store_inputs, run, store))
-
-
 def _has_prediction(run: Run, store: Store, reported: EvalSet) -> bool:
     """A plugin's distribution is stored by its values at the ratings, so it needs those to be unchanged."""
     name = run.predictions(reported)
@@ -112,25 +97,13 @@ def _has_prediction(run: Run, store: Store, reported: EvalSet) -> bool:
 
 def _train_and_predict(run: Run, store: Store, threads: int, progress: Progress) -> None:
     method = _restore(run, store) or _train(run, store, threads, progress)
-    for reported in run.corpus.reported:
+    for reported in run.data.evaluated:
         if not _has_prediction(run, store, reported):
-            _store_prediction(run, store, reported, reported.readout.predict(method, reported.data))
-
-
-def _cross_validate(run: Run, store: Store, threads: int, progress: Progress) -> None:
-    """No weights are kept: each fold has a model of its own, for one use."""
-    assert run.corpus.folded
-    journal = _journal(run, store, threads)
-    decisions = cross_validate(run.method, run.corpus.folded, journal.checkpoint(), journal.curves, progress)
-    if journal.curves:
-        store.write_csv(f"{run.folder}/selection.csv", pd.DataFrame(journal.curves))
-    for reported in run.corpus.reported:
-        _store_prediction(run, store, reported, Prediction(decisions.reshape(len(decisions), -1)))
-    _store_record(run, store, threads, journal.seconds, weights=False)
+            _store_prediction(run, store, reported, reported.predict(method))
 
 
 def _store_prediction(run: Run, store: Store, reported: EvalSet, prediction: Prediction) -> None:
-    targets = reported.readout.targets or reported.data.targets
+    targets = reported.targets
     about: dict[str, object] = {"rows": reported.data.rows, "targets": targets}
     if prediction.distribution and not is_built_in(prediction.distribution):
         columns = [reported.data.targets.index(target) for target in targets]
@@ -149,11 +122,21 @@ def _restore(run: Run, store: Store) -> Method | None:
 
 
 def _train(run: Run, store: Store, threads: int, progress: Progress) -> Method:
-    method: Method = run.method()
-    check_raters(method, run.corpus.train)
-    journal = _journal(run, store, threads)
-    train_with_curves(method, run.corpus.train, run.corpus.monitor, journal, progress)
-    seconds = journal.seconds
+    method = run.method()
+    training = TrainingState(store, run.folder, run.setup.device, threads, partial(_store_inputs, run, store))
+
+    def end_epoch(epoch: int, epochs: int, **values: float) -> None:
+        row = {"epoch": epoch} | {name: float(value) for name, value in values.items()}
+        training.curves.append(row | run.data.validation_scores(method))
+        progress(epoch, epochs)
+
+    def note(**values: Any) -> None:
+        # As JSON holds them, in a checkpoint.
+        text = json.dumps(values, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v))
+        training.notes.append(json.loads(text))
+
+    fitting.fit(method, run.data.examples(method), end_epoch, training.checkpoint, note)
+    seconds = training.seconds
 
     # Nothing of an earlier fit may stand beside this one's, even if the process dies here.
     for name in (run.record, run.weights, *store.find(f"{run.folder}/predictions/*")):
@@ -163,27 +146,29 @@ def _train(run: Run, store: Store, threads: int, progress: Progress) -> Method:
         state = None
     if state is not None:
         store.write_arrays(run.weights, state)
-    if journal.curves:
-        store.write_csv(f"{run.folder}/curves.csv", pd.DataFrame(journal.curves))
+    for name, rows in (("curves", training.curves), ("selection", training.notes)):
+        if rows:
+            store.write_csv(f"{run.folder}/{name}.csv", pd.DataFrame(rows))
     _store_record(run, store, threads, seconds, weights=state is not None)
     return method
 
 
 def _store_record(run: Run, store: Store, threads: int, seconds: float, weights: bool) -> None:
-    unfitted = run.method()
+    feature = run.method().feature
     record = {
         "key": run.key,
         "method": run.choice.cls.name,
-        "settings": unfitted.settings(),
+        "task": run.choice.cls.task,
+        "settings": run.choice.build().settings(),
         "setup": run.setup.as_json(),
-        "corpus": run.corpus.about,
+        "corpus": run.data.about,
         "precision": run.setup.precision,
         "threads": threads,
         "training_seconds": round(seconds, 2),
         "weights": weights,
         "versions": versions(),
         "source": source_hash(run.choice.cls),
-        "encoder": feature.encoder.key if isinstance(feature := unfitted.feature, Pretrained) else None,
+        "encoder": feature.encoder.key if isinstance(feature, Pretrained) else None,
         "feature": feature_summary(feature) if feature and weights else None,
     }
     _store_inputs(run, store)
@@ -192,11 +177,10 @@ def _store_record(run: Run, store: Store, threads: int, seconds: float, weights:
 
 def _restores(run: Run, fitted: Method, state: dict[str, np.ndarray]) -> bool:
     """Whether `state` holds all that `fit` learnt: a new instance must predict some training audio alike."""
-    sample = run.corpus.train.sample(30 * FRAME_RATE)
-    expected = fitting.predict(fitted, sample).arrays()
+    expected = run.data.trial_prediction(fitted).arrays()
     try:
         (restored := run.method()).restore(state)
-        found = fitting.predict(restored, sample).arrays()
+        found = run.data.trial_prediction(restored).arrays()
         return all(
             np.allclose(found[name], values, rtol=1e-4, atol=1e-6) for name, values in expected.items()
         )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 
 from ..base.progress import Display, clock
-from ..study.plan import Run
+from ..study.run import Run
 from .execution import Outcome
 
 
@@ -31,9 +31,7 @@ class ProgressTracker:
             self._started[run.folder] = at
         else:
             self._marks.setdefault(run.folder, [])[1:] = [(at, epoch / epochs)]
-        self.show(
-            f"{run}: {'fold' if run.corpus.folded else 'epoch'} {epoch} of {epochs}" if epochs else str(run)
-        )
+        self.show(f"{run}: epoch {epoch} of {epochs}" if epochs else str(run))
 
     def show(self, text: str) -> None:
         """Put `text` beside the bar."""

@@ -14,7 +14,7 @@ from ..study.plan import Plan
 _ORIGIN = "origin.json"
 
 
-def borrow(plan: Plan, store: Store) -> Counter[Path]:
+def copy_cached_runs(plan: Plan, store: Store) -> Counter[Path]:
     """Copy the runs of `find_cached_runs`, and count them by the folder that they came from."""
     found = find_cached_runs(plan, store)
     for folder, (other, origin) in found.items():
@@ -27,7 +27,7 @@ def find_cached_runs(plan: Plan, store: Store) -> dict[str, tuple[Store, str]]:
     """For each run folder that `store` lacks: where it was trained alike, and by which study.
 
     Alike is the same key, library versions, kind of device and, if the config gives them, threads. A study is
-    never lent what it trained itself, so that a repeat with a new `--out` is a real one.
+    never given what it trained itself, so that a repeat with a new `--out` is a real one.
     """
     wanted = {run.folder: run for run in plan.runs if not store.has(run.record)}
     if not wanted:

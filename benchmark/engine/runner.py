@@ -13,16 +13,19 @@ from ..base.progress import Display, plural, print_result
 from ..reporting.build import Report, write_report
 from ..reporting.markdown import for_terminal
 from ..reporting.ownership import claimed
+from ..reporting.plugin_metrics import add_metrics
 from ..storage.imported import keep_imported
 from ..storage.plan_record import Entry
 from ..storage.store import Store
-from ..study.plan import Plan, Run, missing_features
+from ..study.plan import Plan, missing_features
+from ..study.run import Run, SeedRuns
 from . import slurm
 from .batch import RunBatch
 from .execution import Outcome, execute, is_finished
 from .pool import run_in_workers
+from .pooling import entries_of
 from .progress_tracker import ProgressTracker
-from .reuse import borrow
+from .reuse import copy_cached_runs
 from .tracking import Tracker
 
 
@@ -33,21 +36,22 @@ def run_plan(plan: Plan, out: Path, display: Display) -> Report:
         if not plan.allocation.slurm and slurm.queued(store):
             raise UserError(f"{out}: Slurm jobs are using this folder. Add --slurm to rejoin them.")
         tracker = Tracker(store, plan.record.name, plan.task, display.say)
-        by_run = _run_all(plan, store, tracker, display)
+        by_seed, outcomes = _run_all(plan, store, tracker, display)
         slurm.tidy(store)
-        entries = [entry for own in by_run.values() for entry in own]
+        entries = [entry for own in by_seed.values() for entry in own]
         keep_imported(replace(plan.record, entries=entries), store, display.say).write(store)
+        add_metrics(store, plan.task, plan.metrics)
         results = write_report(store, plan.task, figures=plan.config.figures, reuse=True)
-        tracker.catch_up(by_run)
+        tracker.catch_up(by_seed)
 
     if not display.console.quiet:
         print_result(for_terminal(results.document))
     page = f"; open {out / 'report.html'}" if plan.config.figures else ""
     display.say(f"Results are in {out}{page}. {tracker.hint()}")
     problems = [
-        f"{title} failed: {first.reason} (see {out / first.run}/failure.json)"
-        for title, (first, *_) in by_run.items()
-        if first.status == "failed"
+        f"{run} failed: {outcomes[run.folder].reason} (see {out / run.failure})"
+        for run in plan.runs
+        if run.folder in outcomes and outcomes[run.folder].status == "failed"
     ]
     if tracker.error:
         problems.append(f"{tracker.error}. The results are stored; repeat the command to log them.")
@@ -56,60 +60,51 @@ def run_plan(plan: Plan, out: Path, display: Display) -> Report:
     return results
 
 
-def _run_all(plan: Plan, store: Store, tracker: Tracker, display: Display) -> dict[str, list[Entry]]:
-    """Each run's entries, by its title."""
+def _run_all(
+    plan: Plan, store: Store, tracker: Tracker, display: Display
+) -> tuple[dict[str, list[Entry]], dict[str, Outcome]]:
+    """Each seed's entries by its title, and the outcomes of the runs that did not finish by their folders."""
     # A queued job may be writing to the folder of a run that could be copied.
-    for folder, count in ({} if slurm.queued(store) else borrow(plan, store)).items():
+    for folder, count in ({} if slurm.queued(store) else copy_cached_runs(plan, store)).items():
         display.say(f"Copied {plural(count, 'equal run')} from {folder}")
-    waiting = [run for run in plan.runs if not is_finished(run, store)]
-    done = len(plan.runs) - len(waiting)
+    unfinished = [run.folder for run in plan.runs if not is_finished(run, store)]
+    done = len(plan.runs) - len(unfinished)
     display.say(f"{plural(len(plan.runs), 'run')}, {done} already finished ({plan.allocation})")
-    reported = {id(each): each for run in plan.runs for each in run.corpus.reported}
-    labels = {key: store.write_truth(f"{r.corpus}-{r.partition}", r.data) for key, r in reported.items()}
-    outcomes = dict.fromkeys(map(str, plan.runs), Outcome("finished"))
+    for section, labels in {id(each): each for seed in plan.seeds for each in seed.sections}.values():
+        store.write_truth(f"{section.test_corpus}-{section.partition}", labels)
 
-    def entries(run: Run) -> list[Entry]:
-        outcome = outcomes[str(run)]
-        return [
-            Entry(
-                *(run.corpus.name, each.corpus, each.partition, run.label, run.setup.seed),
-                *(outcome.status, outcome.reason, run.folder, run.predictions(each), labels[id(each)]),
-                condition=run.corpus.condition,
-                task=run.choice.cls.task,
-            )
-            for each in run.corpus.reported
-        ]
+    twins: dict[str, list[Run]] = defaultdict(list)
+    users: dict[str, list[SeedRuns]] = defaultdict(list)
+    for seed in plan.seeds:
+        for run in seed.all_runs:
+            twins[run.folder].append(run)
+            users[run.folder].append(seed)
+    waiting, outcomes = dict.fromkeys(unfinished), dict[str, Outcome]()
 
-    twins, unfinished = defaultdict(list), set(map(str, waiting))
-    for run in plan.runs:
-        twins[run.folder].append(run)
+    def on_end(run: Run, outcome: Outcome) -> None:
+        del waiting[run.folder]
+        if outcome.status != "finished":
+            outcomes[run.folder] = outcome
+        for seed in users[run.folder]:
+            if not any(each.folder in waiting for each in seed.all_runs):
+                tracker.log_run(str(seed), entries_of(seed, outcomes, store))
 
-    def on_end(joint: Run, outcome: Outcome) -> None:
-        for run in twins[joint.folder]:
-            if str(run) in unfinished or not is_finished(run, store):
-                outcomes[str(run)] = outcome
-                tracker.log_run(str(run), entries(run))
-
-    if batch := [Run.joint(twins[folder]) for folder in dict.fromkeys(run.folder for run in waiting)]:
+    batch = [Run.joint(twins[folder]) for folder in waiting]
+    if batch:
         _extract_features(batch, display)
         with display.bar():
-            _dispatch(
-                batch, plan, store, ProgressTracker(batch, len(plan.allocation.devices), display, on_end)
-            )
+            progress = ProgressTracker(batch, len(plan.allocation.devices), display, on_end)
+            _dispatch(batch, plan, store, progress)
     for run, *_ in twins.values():
-        _store_readout(run, store)
-    return {str(run): entries(run) for run in plan.runs}
+        _store_postprocessing(run, store)
+    return {str(seed): entries_of(seed, outcomes, store) for seed in plan.seeds}, outcomes
 
 
-def _store_readout(run: Run, store: Store) -> None:
+def _store_postprocessing(run: Run, store: Store) -> None:
     """For finished runs too, since a plan may change their median filter without training them."""
-    name, readout = f"{run.folder}/readout.json", run.corpus.readout
-    if (
-        readout
-        and store.has(run.record)
-        and not (store.has(name) and store.read_json(name).items() >= readout.items())
-    ):
-        store.write_json(name, readout)
+    name, content = f"{run.folder}/readout.json", run.data.postprocessing
+    if store.has(run.record) and not (store.has(name) and store.read_json(name).items() >= content.items()):
+        store.write_json(name, content)
 
 
 def _dispatch(runs: list[Run], plan: Plan, store: Store, watch: ProgressTracker) -> None:
@@ -128,7 +123,7 @@ def _dispatch(runs: list[Run], plan: Plan, store: Store, watch: ProgressTracker)
 def _extract_features(runs: list[Run], display: Display) -> None:
     """Fill the feature cache on all cores."""
     for run, feature, speeches in missing_features(runs):
-        text = f"Extracting {type(feature).__name__} for {run.corpus.name}"
+        text = f"Extracting {type(feature).__name__} for {run.corpus}"
         display.say(text)
         # The run that needs the feature meets the same error, and reports it.
         with suppress(Exception), computing_with(max(cores() // len(speeches), 1)):

@@ -17,7 +17,7 @@ from ..base.files import digest, write_atomically
 from ..base.progress import plural
 from ..storage.store import Store
 from ..study.allocation import Allocation
-from ..study.plan import Run
+from ..study.run import Run
 from .batch import RunBatch
 from .execution import Outcome, fail, is_finished
 from .progress_tracker import ProgressTracker

@@ -2,9 +2,11 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import cast
 
 from ..base import randomness
+from ..data.labels import Labels
 from ..data.partition import Example, Partition
 from .method import Checkpoint, Method, TrainingSet
 from .prediction import Prediction
@@ -18,6 +20,7 @@ def fit(
     examples: list[Example],
     end_epoch: Callable[..., None] = lambda epoch, epochs, **values: None,
     new_checkpoint: Callable[[], Checkpoint] = Checkpoint,
+    note: Callable[..., None] = lambda **values: None,
 ) -> None:
     """Fit `method` from its seed, and leave the global generators as they were."""
     owner = os.getpid(), threading.get_ident()
@@ -26,23 +29,39 @@ def fit(
         # Loops in other threads or processes start in no fixed order, so they could take each other's.
         return new_checkpoint() if (os.getpid(), threading.get_ident()) == owner else Checkpoint()
 
-    given = TrainingSet(examples, end_epoch)
+    given = TrainingSet(examples, end_epoch, note)
     vars(given)["checkpoint"] = checkpoint
     with randomness.borrowed(method.setup.device):
         randomness.seed(method.setup.seed, method.setup.device)
         method.fit(given)
 
 
+def unlabelled(partition: Partition) -> list[Example]:
+    """What a method may see of recordings that it predicts."""
+    speakers: dict[str, int] = {}
+    return [
+        Example(each.speech, speakers.setdefault(each.speaker, len(speakers)), cast(Labels, None))
+        for each in partition.recordings
+    ]
+
+
 def predict(method: Method, partition: Partition, median_frames: int = 1) -> Prediction:
-    """Predict every recording, each from its own seed, and median-filter within it."""
+    """Predict all of a partition's rows and targets."""
+    return predict_examples(
+        method, unlabelled(partition), partition.rows, len(partition.targets), median_frames
+    )
+
+
+def predict_examples(
+    method: Method, examples: Sequence[Example], rows: Sequence[int], targets: int, median_frames: int = 1
+) -> Prediction:
+    """Predict `rows` rows for each recording, and median-filter within it."""
     parts = []
     with randomness.borrowed(method.setup.device):
-        for recording, rows in zip(partition.recordings, partition.rows, strict=True):
-            randomness.seed(randomness.derived(method.setup.seed, recording.speech.key), method.setup.device)
-            part = method.predict(recording.speech)
+        for part, expected in zip(method.predict_all(examples), ((n, targets) for n in rows), strict=True):
             if not isinstance(part, Prediction):
                 raise TypeError(f"predict must return a Prediction, not {type(part).__name__}")
-            if part.mean.shape != (expected := (rows, len(partition.targets))):
+            if part.mean.shape != expected:
                 raise ValueError(f"predict must return [rows, targets] = {expected}, not {part.mean.shape}")
             # Copied even when unfiltered, in case the method reuses its arrays.
             parts.append(part.median_filtered(median_frames))

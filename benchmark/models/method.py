@@ -1,22 +1,22 @@
 """The contract between the harness and a method."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
+from ..base import randomness
 from ..base.errors import Declined, UserError
 from ..base.settings import Configurable
 from ..data.audio import FRAME_RATE, Speech
 from ..data.labels import Labels
 from ..data.partition import Example
+from ..data.splits import make_splits
 from ..features.feature import Feature
 from .prediction import Prediction
-
-DIMENSIONAL, CATEGORICAL = "dimensional", "categorical"
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,8 @@ class TrainingSet:
     examples: list[Example]
     end_epoch: Callable[..., None] = lambda epoch, epochs, **values: None
     checkpoint: Callable[[], Checkpoint] = field(default=Checkpoint, init=False)
+    #: `note(gamma=...)` adds a row to the run's selection.csv.
+    note: Callable[..., None] = lambda **values: None
 
     @cached_property
     def labels(self) -> Labels:
@@ -97,19 +99,19 @@ class TrainingSet:
         return Labels.join([example.labels for example in self.examples])
 
     def split(self, fold: int = 0, folds: int = 5) -> tuple["TrainingSet", "TrainingSet"]:
-        """The other speakers, and every `folds`th from `fold` on, for choices that need unheard ones."""
-        speakers = sorted({example.speaker for example in self.examples if example.labels.count.any()})
-        if len(speakers) < 2:
+        """The other speakers, and those of one of `folds` folds, for choices that need unseen ones."""
+        groups = [example.group for example in self.examples]
+        rated = [bool(example.labels.count.any()) for example in self.examples]
+        if len({group for group, counts in zip(groups, rated, strict=True) if counts}) < 2:
             raise Declined("it needs two training speakers, to hold one out")
-        held = set(speakers[fold % len(speakers) :: folds])
-        rest, own = (
-            [each for each in self.examples if (each.speaker in held) == side] for side in (False, True)
-        )
-        return TrainingSet(rest), TrainingSet(own)
+        splits = make_splits(groups, folds, scored=rated, alternate=True)
+        split = splits[fold % len(splits)]
+        rest, held = ([self.examples[at] for at in side] for side in (split.train, split.test))
+        return TrainingSet(rest), TrainingSet(held)
 
 
 class Learner(Configurable, ABC):
-    """What the methods of both tasks share. Annotated class attributes are the hyperparameters."""
+    """What the methods of all tasks share. Annotated class attributes are the hyperparameters."""
 
     name: ClassVar[str]
     task: ClassVar[str]
@@ -146,6 +148,28 @@ class Learner(Configurable, ABC):
         epochs = self.settings().get("epochs")
         return {"epoch": epochs} if isinstance(epochs, int) else {}
 
+    def state(self) -> dict[str, np.ndarray] | None:
+        """The weights to store: by default, the attributes that `fit` set.
+
+        If one of them is not a numeric array, no weights are stored, and new audio means a new `fit`.
+        """
+        given = {*self.settings(), "setup"}
+        fitted: dict[str, Any] = {
+            name: value
+            for name, value in vars(self).items()
+            if name not in given and not isinstance(value, Configurable)
+        }
+        numeric = all(isinstance(v, np.ndarray) and v.dtype.kind in "biuf" for v in fitted.values())
+        return fitted if fitted and numeric else None
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        """Become the fitted method that returned `state`."""
+        vars(self).update(state)
+
+    @abstractmethod
+    def as_method(self) -> "Method":
+        """The object that the harness fits and predicts with, once `use` has been called."""
+
 
 class Method(Learner):
     """A method of the dimensional task. Subclass this, give it a `name`, and write `fit` and `predict`.
@@ -154,7 +178,7 @@ class Method(Learner):
     that is predicted.
     """
 
-    task = DIMENSIONAL
+    task = "dimensional"
     #: A corpus is declined if some target has no training row with this many raters.
     min_raters: ClassVar[int] = 1
 
@@ -170,6 +194,15 @@ class Method(Learner):
     def with_plain_head(cls) -> type["Method"]:
         """For `lubench check`: a method that shares this one's first layers, and learns as fast as can be."""
         return cls
+
+    def predict_all(self, examples: Sequence[Example]) -> Iterable[Prediction]:
+        """Predict several recordings, whose `labels` are None. By default, each from its own seed."""
+        for example in examples:
+            randomness.seed(randomness.derived(self.setup.seed, example.speech.key), self.setup.device)
+            yield self.predict(example.speech)
+
+    def as_method(self) -> "Method":
+        return self
 
     def rows(self, speech: Speech) -> int:
         """One row per frame, or one in all where clips are rated."""
@@ -196,21 +229,3 @@ class Method(Learner):
             raise Declined(f"it needs training rows with {self.min_raters} raters for every target at once")
         inputs = np.concatenate([self.inputs(example.speech) for example in train.examples])
         return inputs[rated], train.labels[rated]
-
-    def state(self) -> dict[str, np.ndarray] | None:
-        """The weights to store: by default, the attributes that `fit` set.
-
-        If one of them is not a numeric array, no weights are stored, and new audio means a new `fit`.
-        """
-        given = {*self.settings(), "setup"}
-        fitted: dict[str, Any] = {
-            name: value
-            for name, value in vars(self).items()
-            if name not in given and not isinstance(value, Configurable)
-        }
-        numeric = all(isinstance(v, np.ndarray) and v.dtype.kind in "biuf" for v in fitted.values())
-        return fitted if fitted and numeric else None
-
-    def restore(self, state: dict[str, np.ndarray]) -> None:
-        """Become the fitted method that returned `state`."""
-        vars(self).update(state)

@@ -18,14 +18,16 @@ from ..base.spelling import respell
 from ..data.adapter import Adapter
 from .family import Family
 from .method import Learner
+from .metric import Metric
 from .wrapper import Wrapper
 
 ENTRY_POINTS = "lubench.plugins"
-_KINDS = Learner, Family, Adapter
+_KINDS = Learner, Family, Adapter, Metric
+_KIND_NAMES = "Method, Classifier, Adapter or Metric"
 
 
 class Registry:
-    """Every subclass of `Method`, `Classifier` or `Adapter` that has a `name` of its own.
+    """Every subclass of `Method`, `Classifier`, `Adapter` or `Metric` that has a `name` of its own.
 
     They come from the package's `methods` and `datasets` folders and from entry points. One of those that
     cannot load is listed in `problems`, and the rest go on.
@@ -34,6 +36,7 @@ class Registry:
     def __init__(self) -> None:
         self.methods: dict[str, type[Learner | Family]] = {}
         self.corpora: dict[str, type[Adapter]] = {}
+        self.metrics: dict[str, type[Metric]] = {}
         self.problems: list[str] = []
         self.files: list[Path] = []
         importlib.invalidate_caches()
@@ -57,15 +60,17 @@ class Registry:
             return [self.add(cls)[0] for cls in own if issubclass(cls, _KINDS) and "name" in vars(cls)]
         name = vars(source).get("name")
         if not issubclass(source, _KINDS) or not isinstance(name, str) or not name.strip():
-            raise UserError(
-                f"{source.__name__} must subclass Method, Classifier or Adapter, and set its own `name`"
-            )
+            raise UserError(f"{source.__name__} must subclass {_KIND_NAMES}, and set its own `name`")
         if inspect.isabstract(source):
             raise UserError(
                 f"{source.__name__} must define {' and '.join(sorted(source.__abstractmethods__))}"
             )
         source.setting_types()
         table: dict[str, Any] = self.corpora if issubclass(source, Adapter) else self.methods
+        if issubclass(source, Metric):
+            table, better = self.metrics, getattr(source, "better", None)
+            if better not in ("higher", "lower") and not isinstance(better, int | float):
+                raise UserError(f"{source.__name__} must set `better` to 'higher', 'lower' or a number")
         if table.setdefault(name, source) is not source:
             raise UserError(
                 f"{source.__name__} has the name {name!r}, which {table[name].__name__} has taken"
@@ -81,9 +86,7 @@ class Registry:
         except Exception as error:
             raise UserError(f"{path}: {explain(error)}") from error
         if not found:
-            raise UserError(
-                f"{path}: defines no subclass of Method, Classifier or Adapter that sets its own `name`"
-            )
+            raise UserError(f"{path}: defines no subclass of {_KIND_NAMES} that sets its own `name`")
         return found
 
     def method(self, name: str, place: str) -> type[Learner | Family]:

@@ -4,13 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from ..base.progress import plural
-from ..evaluation.scoring import BETTER
 from ..storage.plan_record import Section, spelled
 from . import statements
 from .document import Cell, Panel, Table, heading, number, score_cell
 from .results import Results
 
-METRIC_HEADS = [heading(metric, better) for metric, better in BETTER.items()]
 _MOST_CONDITIONS = 8
 
 
@@ -20,7 +18,11 @@ def leaderboard(results: Results, section: Section) -> Table:
     for target in section.targets:
         best = section.best.get(target) if results.rules.over == "seeds" else None
         blanks = [Cell("")] * len(method_axes(results, [section]))
-        footer = [[Cell("(best possible)"), *blanks, *(number(best.get(m)) for m in BETTER)]] if best else []
+        footer = (
+            [[Cell("(best possible)"), *blanks, *(number(best.get(m)) for m in results.better)]]
+            if best
+            else []
+        )
         ties = statements.ties(results.columns(section, target))
         panels.append(Panel(target, _rows(results, section, target, [section]), footer, ties))
     notes = [*mark_notes(results, [section]), *statements.experiment(results, [section])]
@@ -36,7 +38,7 @@ def leaderboard(results: Results, section: Section) -> Table:
     return Table(
         f"leaderboard-{section.title}",
         f"Scores on {section.title}",
-        labels + METRIC_HEADS,
+        labels + metric_heads(results),
         panels,
         notes,
         len(labels),
@@ -67,7 +69,12 @@ def across_conditions(results: Results) -> Iterator[Table]:
         labels = [*axes, "method", *method_axes(results, sections)]
         title = f"{first.corpora}, {first.partition} partition, by {' and '.join(axes)}"
         yield Table(
-            f"conditions-{title}", f"Scores on {title}", labels + METRIC_HEADS, panels, notes, len(labels)
+            f"conditions-{title}",
+            f"Scores on {title}",
+            labels + metric_heads(results),
+            panels,
+            notes,
+            len(labels),
         )
 
 
@@ -134,7 +141,11 @@ def _rows(results: Results, section: Section, target: str, beside: Sequence[Sect
         [
             name,
             *(Cell(str(results.record.about[method].axes.get(axis, ""))) for axis in axes),
-            *(score_cell(columns.get(metric), method) for metric in BETTER),
+            *(score_cell(columns.get(metric), method) for metric in results.better),
         ]
         for method, name in method_cells(results, section).items()
     ]
+
+
+def metric_heads(results: Results) -> list[str]:
+    return [heading(metric, better) for metric, better in results.better.items()]

@@ -18,9 +18,17 @@ _KEY = "[0-9a-f]" * 16
 #: What only lubench writes, and long before the plan.
 _FIRST_FILES = (f"labels/*-{_KEY}.safetensors", f"runs/*/seed*-{_KEY}", ".mlflow-unfinished")
 #: What else lubench keeps in an output folder, and changes as it likes.
-_WORKING_FILES = (MANIFEST, "runs/**/*", "labels/**/*", "imported/**/*", "slurm/*.json", "slurm/*.pkl")
+_WORKING_FILES = (
+    MANIFEST,
+    "runs/**/*",
+    "labels/**/*",
+    "imported/**/*",
+    "metrics/*.json",
+    "slurm/*.json",
+    "slurm/*.pkl",
+)
 _MLFLOW_FILES = ("mlflow.db", "mlflow.db-*", "mlartifacts/**/*", ".mlflow.json")
-_FOLDERS = ("runs", "labels", "imported", "tables", "figures")
+_FOLDERS = ("runs", "labels", "imported", "metrics", "tables", "figures")
 
 
 @contextmanager

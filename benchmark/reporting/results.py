@@ -17,13 +17,12 @@ from ..data.labels import Labels
 from ..evaluation.scoring import Scores
 from ..evaluation.standings import SUMMARY_FIELDS, TEST_FIELDS, Column, Rules, stacked
 from ..models.prediction import Prediction
+from ..storage.metric_scores import Row, read_metric, scores_key
 from ..storage.plan_record import Entry, PlanRecord, Section
 from ..storage.store import Store, Truth
 from .document import Picture, Table
 
 PLACE = ["train_corpus", "test_corpus", "partition"]
-#: Speaker, target, metric and value.
-Row = tuple[str | None, str, str, float]
 #: Figures are imported when they are drawn, because a repeated command needs neither matplotlib nor Jinja.
 Draw = Callable[[], Iterator[Picture]]
 #: A task's own tables, CSV files and figures.
@@ -33,6 +32,7 @@ Parts = tuple[list[Table], dict[str, pd.DataFrame], Draw]
 class ReportedTask(ABC):
     """What a report needs of a task."""
 
+    name: str
     #: For each metric "greater", "less" or the value to be nearest to.
     better: Mapping[str, str | float]
     #: The unit of the tests, unless the user gives one.
@@ -102,7 +102,13 @@ class Results:
         # In the order of their labels, so that each file of them is read once.
         order = sorted(range(len(finished)), key=lambda index: finished[index].labels)
         rows = dict(zip(order, in_threads(self.scorer, [finished[index] for index in order]), strict=True))
+        for metric in self.record.metrics:
+            stored = read_metric(store, metric)[1]
+            for index, entry in enumerate(finished):
+                rows[index] = rows[index] + stored.get(scores_key(store, entry), [])
         self._scored = [(entry, rows[index]) for index, entry in enumerate(finished)]
+        #: For each metric "greater", "less" or the value to be nearest to.
+        self.better = {**task.better, **self.record.metrics}
 
         cells = defaultdict(list)
         for entry, own in self._scored:
@@ -116,7 +122,7 @@ class Results:
                 metric: Column(
                     scores, better, rules, self.record.anchors, self._incomplete(section, scores), metric
                 )
-                for metric, better in self.task.better.items()
+                for metric, better in self.better.items()
                 if (scores := cells.get((section.place, target, metric)))
             }
             for section in self.record.sections

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
+from ..data.corpus import Caution
 from ..evaluation.significance import ALPHA, LOPSIDED
 from ..evaluation.standings import Column, Rules
-from ..storage.plan_record import THINNED_TRUTH, Section, cautions
+from ..storage.plan_record import Flag, Section
 from .results import Results
 
 T = TypeVar("T")
@@ -153,15 +154,12 @@ def _budget(results: Results, methods: list[str]) -> str:
     return f"Budget: {'; '.join(parts[:_MOST_NAMED] + parts[_MOST_NAMED:][-1:])}."
 
 
-def has_note(section: Section, start: str) -> bool:
-    return any(note.startswith(start) for note in section.notes)
-
-
 def stamp(results: Results, sections: Sequence[Section]) -> str:
     """What must go wherever a result goes, such as `Synthetic data, reduced budget`."""
-    record = results.record
-    found = cautions(note for section in sections for note in section.notes)
-    budgets = [record.about[method].budget for method in results.methods(*sections)]
-    found += ["reduced budget"] * any("reduced" in text for text in (record.description, *budgets))
-    thinned = any(has_note(section, THINNED_TRUTH) for section in sections)
-    return ", ".join(dict.fromkeys(found + ["scored against thinned raters"] * thinned)).capitalize()
+    record, flags = results.record, {flag for section in sections for flag in section.flags}
+    found = [str(caution) for caution in Caution if Flag[caution.name] in flags]
+    if record.reduced or any(record.about[method].reduced for method in results.methods(*sections)):
+        found.append("reduced budget")
+    if Flag.THINNED_TRUTH in flags:
+        found.append("scored against thinned raters")
+    return ", ".join(found).capitalize()

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,8 @@ class TrainingState:
     #: Called ahead of each checkpoint.
     before_saving: Callable[[], None] = lambda: None
     curves: list[dict[str, float]] = field(default_factory=list)
+    #: The rows of selection.csv.
+    notes: list[dict[str, Any]] = field(default_factory=list)
     started: float = field(default_factory=time.perf_counter)
     loops: int = 0
 
@@ -39,7 +42,7 @@ class TrainingState:
     def checkpoint(self) -> Checkpoint:
         """The next loop's checkpoint."""
         self.loops += 1
-        return _Stored(self, f"{self.folder}/checkpoint-{self.loops}.safetensors")
+        return _StoredCheckpoint(self, f"{self.folder}/checkpoint-{self.loops}.safetensors")
 
     def saved_seconds(self) -> float:
         """The training time that the stored checkpoints hold."""
@@ -52,24 +55,24 @@ class TrainingState:
             self.store.remove(name)
 
 
-class _Stored(Checkpoint):
-    def __init__(self, journal: TrainingState, name: str) -> None:
-        self.journal, self.name = journal, name
+class _StoredCheckpoint(Checkpoint):
+    def __init__(self, training: TrainingState, name: str) -> None:
+        self.training, self.name = training, name
         self.opened = self.saved = time.perf_counter()
         self.cost = 0.01
 
     def load(self) -> dict[str, np.ndarray] | None:
-        if not self.journal.store.has(self.name):
+        if not self.training.store.has(self.name):
             return None
-        state, about = self.journal.store.read_arrays(self.name)
-        if about["threads"] != self.journal.threads:
+        state, about = self.training.store.read_arrays(self.name)
+        if about["threads"] != self.training.threads:
             logging.getLogger("lubench").warning(
-                f"Warning: {self.journal.folder} began with {about['threads']} threads and goes on with "
-                f"{self.journal.threads}, so it rounds differently from an undisturbed run."
+                f"Warning: {self.training.folder} began with {about['threads']} threads and goes on with "
+                f"{self.training.threads}, so it rounds differently from an undisturbed run."
             )
-        randomness.restore(about["randomness"], self.journal.device)
-        self.journal.curves[:] = about["curves"]
-        self.journal.started = time.perf_counter() - about["seconds"]
+        randomness.restore(about["randomness"], self.training.device)
+        self.training.curves[:], self.training.notes[:] = about["curves"], about["notes"]
+        self.training.started = time.perf_counter() - about["seconds"]
         return state
 
     def due(self) -> bool:
@@ -77,11 +80,15 @@ class _Stored(Checkpoint):
         return now - self.saved > max(min((now - self.opened) / 10, _LONGEST_GAP), _GAP_PER_SAVE * self.cost)
 
     def save(self, state: dict[str, np.ndarray]) -> None:
-        journal, start = self.journal, time.perf_counter()
-        journal.before_saving()
-        about = {"randomness": randomness.state(journal.device), "curves": journal.curves}
-        journal.store.write_arrays(
-            self.name, state, **about, seconds=journal.seconds, threads=journal.threads
+        training, start = self.training, time.perf_counter()
+        training.before_saving()
+        about = {
+            "randomness": randomness.state(training.device),
+            "curves": training.curves,
+            "notes": training.notes,
+        }
+        training.store.write_arrays(
+            self.name, state, **about, seconds=training.seconds, threads=training.threads
         )
         self.saved = time.perf_counter()
         self.cost = self.saved - start

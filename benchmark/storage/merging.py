@@ -10,6 +10,7 @@ import numpy as np
 
 from ..base.errors import UserError
 from ..base.inputs import PLACE, TREE
+from .metric_scores import Row, read_metric, write_metric
 from .plan_record import MOST_METHODS, Entry, MethodInfo, PlanRecord, Section
 from .store import Store
 
@@ -21,17 +22,21 @@ class Merge:
     record: PlanRecord
     entries: list[tuple[Store, Entry]]
     labels: set[tuple[Store, str]]
+    metrics: dict[str, tuple[str, dict[str, list[Row]]]]
 
     def write(self, out: Store) -> None:
         """Copy the labels and the runs to `out`, and then write the plan."""
         for store, name in self.labels:
             out.copy(store, name)
         # Two folders may hold one run, with predictions for different partitions.
-        for folder, store in {entry.run: store for store, entry in reversed(self.entries)}.items():
+        homes = {folder: store for store, entry in reversed(self.entries) for folder in entry.folders}
+        for folder, store in homes.items():
             out.copy_run(store, folder)
         for store, entry in self.entries:
             if entry.status == "finished" and not out.has(entry.predictions):
                 out.copy(store, entry.predictions)
+        for metric, (source, scores) in self.metrics.items():
+            write_metric(out, metric, source, scores)
         self.record.write(out)
 
 
@@ -45,7 +50,9 @@ def plan_merge(sources: Sequence[Store]) -> Merge:
                 "`lubench run` command, which keeps the finished runs."
             )
     if len({record.task for _, record in records}) > 1:
-        raise UserError("some of the folders are of the dimensional task and some of the categorical one")
+        raise UserError(
+            "the folders are of different tasks: " + ", ".join(sorted({r.task for _, r in records}))
+        )
     methods, about = _methods(records)
     sections, labels = _sections(records)
     chosen: dict[object, tuple[Store, Entry]] = {}
@@ -76,15 +83,18 @@ def plan_merge(sources: Sequence[Store]) -> Merge:
         sorted(entries, key=lambda entry: entry.seed),
         list(dict.fromkeys(axis for plan in plans for axis in plan.axes)),
         about,
+        any(plan.reduced for plan in plans),
+        {name: better for plan in plans for name, better in plan.metrics.items()},
     )
-    return Merge(merged, list(chosen.values()), set(labels.values()))
+    return Merge(merged, list(chosen.values()), set(labels.values()), _metrics(records))
 
 
 def _refuse_other_inputs(runs: Iterable[tuple[Store, Entry]]) -> None:
     """Refuse a method whose runs read files of one name and different content."""
     first: dict[tuple[str, str], tuple[Store, set[str]]] = {}
-    for store, entry in runs:
-        name, contents = f"{entry.run}/inputs.json", defaultdict(set)
+    folders = [(store, entry, folder) for store, entry in runs for folder in entry.folders]
+    for store, entry, folder in folders:
+        name, contents = f"{folder}/inputs.json", defaultdict(set)
         for path, key in store.read_json(name)["files"].items() if store.has(name) else ():
             if path != PLACE and not path.endswith(TREE):
                 contents[PureWindowsPath(path).name].add(key)
@@ -95,6 +105,20 @@ def _refuse_other_inputs(runs: Iterable[tuple[Store, Entry]]) -> None:
                     f"{home.root} and {store.root} each have a method {entry.method!r}, and they read "
                     f"different content from {file}. Repeat one command with an equal file."
                 )
+
+
+def _metrics(records: list[tuple[Store, PlanRecord]]) -> dict[str, tuple[str, dict[str, list[Row]]]]:
+    """The scores by each plugin's metric, with the hash of its source."""
+    found: dict[str, tuple[str, dict[str, list[Row]]]] = {}
+    for store, metric in ((store, metric) for store, record in records for metric in record.metrics):
+        source, scores = read_metric(store, metric)
+        if found.setdefault(metric, (source, {}))[0] != source:
+            raise UserError(
+                f"{store.root}: its metric {metric!r} has other code than another folder's. Repeat "
+                "`lubench report` on each with one --plugin."
+            )
+        found[metric][1].update(scores)
+    return found
 
 
 def _methods(

@@ -1,13 +1,14 @@
 """plan.json: which stored runs make up the folder's tables, and what the tables must say about them."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
+from enum import StrEnum
 from pathlib import PurePath
 from typing import Any
 
 from ..base.errors import UserError
-from ..models.method import DIMENSIONAL
+from ..data.corpus import Caution
+from .migrations.plan import upgraded_plan
 from .store import Store
 
 #: The columns of the score files, which no axis may be called.
@@ -30,9 +31,7 @@ STATISTICS = {
 }
 #: Every pair of a table's methods is tested, so the work grows with the square of their number.
 MOST_METHODS = 200
-#: How the notes begin that the report acts on.
-TOO_FEW_RATERS, THINNED_TRUTH = "This count is not reached:", "Variant:"
-_CAUTIONS = re.compile("(Synthetic data|Derived labels|Incomplete copy):")
+
 Value = int | float | str
 #: A value for each of some axes of a grid.
 Axes = dict[str, Value]
@@ -43,9 +42,19 @@ def spelled(axes: Axes) -> str:
     return ", ".join(f"{name}={value}" for name, value in axes.items())
 
 
-def cautions(notes: Iterable[str]) -> list[str]:
-    """What the notes say that must go wherever a result goes."""
-    return [match[1] for note in notes if (match := _CAUTIONS.match(note))]
+class Flag(StrEnum):
+    """A fact about a section that the report acts on. The values are stored."""
+
+    SYNTHETIC = "synthetic"
+    DERIVED = "derived"
+    INCOMPLETE = "incomplete"
+    THINNED_TRUTH = "thinned-truth"
+    TOO_FEW_RATERS = "too-few-raters"
+
+
+def flags_of(cautions: Iterable[Caution]) -> list[Flag]:
+    """The flags for a corpus's cautions."""
+    return [Flag[caution.name] for caution in dict.fromkeys(cautions)]
 
 
 @dataclass(frozen=True)
@@ -93,7 +102,16 @@ class Entry(Place):
     predictions: str
     labels: str
     source: str = ""
-    task: str = DIMENSIONAL
+    task: str = "dimensional"
+    #: After cross-validation, `run` holds the pooled predictions, and these hold each fold's model.
+    folds: list[str] = field(default_factory=list)
+    #: The model that was trained on all folds, if one was.
+    refit: str = ""
+
+    @property
+    def folders(self) -> list[str]:
+        """All the run folders behind it."""
+        return list(dict.fromkeys(filter(None, [self.run, *self.folds, self.refit])))
 
 
 @dataclass(frozen=True)
@@ -110,6 +128,9 @@ class Section(Place):
     adapter: str = ""
     protocol: str = ""
     signature: list[float] = field(default_factory=list)
+    flags: list[Flag] = field(default_factory=list)
+    #: Those who are reported.
+    speakers: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -126,6 +147,8 @@ class MethodInfo:
     precision: str = ""
     budget: str = ""
     imported: bool = False
+    #: Whether it trains for less than by default.
+    reduced: bool = False
 
 
 @dataclass(frozen=True)
@@ -141,6 +164,10 @@ class PlanRecord:
     entries: list[Entry]
     axes: list[str]
     about: dict[str, MethodInfo]
+    #: Whether the config says that its size or budget is reduced.
+    reduced: bool = False
+    #: The metrics of plugins, each with "greater", "less" or the value to be nearest to.
+    metrics: dict[str, str | float] = field(default_factory=dict)
 
     @property
     def task(self) -> str:
@@ -156,7 +183,7 @@ class PlanRecord:
                 f"{store.root}: no plan.json. Give the output folder of a `lubench run` that has ended."
             )
         try:
-            return cls._from(store, {"axes": []} | store.read_json("plan.json"))
+            return cls._from(store, upgraded_plan(store.read_json("plan.json")))
         except (TypeError, KeyError, AttributeError) as error:
             raise UserError(
                 f"{store.root / 'plan.json'}: is not a plan that this lubench can read ({error})"
@@ -168,11 +195,8 @@ class PlanRecord:
         content["sections"] = [Section(**section) for section in content["sections"]]
         content["entries"] = [Entry(**entry) for entry in content["entries"]]
         for entry in content["entries"]:
-            for path in map(PurePath, (entry.run, entry.predictions, entry.labels)):
+            for path in map(PurePath, (*entry.folders, entry.run, entry.predictions, entry.labels)):
                 if path.anchor or ".." in path.parts or len(path.parts) < 2:
                     raise UserError(f"{store.root / 'plan.json'}: {path} is no place for a result")
-        about = content.get("about", {})
-        content["about"] = {
-            m: MethodInfo(**about[m]) if m in about else MethodInfo(m, m) for m in content["methods"]
-        }
+        content["about"] = {label: MethodInfo(**about) for label, about in content["about"].items()}
         return cls(**content)

@@ -37,9 +37,13 @@ class Allocation:
         )
 
 
-def allocate(experiment: Experiment, device: str, jobs: Jobs, slurm: bool) -> Allocation:
-    """Nothing here depends on which runs are finished or on the load, so a repeated command gets the same."""
+def allocate(experiment: Experiment, device: str, jobs: Jobs, slurm: bool, splits: int = 0) -> Allocation:
+    """Nothing here depends on which runs are finished or on the load, so a repeated command gets the same.
+
+    `splits` counts the folds of all corpora and conditions, once they are known.
+    """
     config = experiment.config
+    runs_per_method = splits * config.seeds or experiment.runs_per_method
     if jobs is None and not slurm:
         # A user's method may read anything that the calling program has set, and a worker would not see it.
         homes = (choice.cls.__module__ for choice in experiment.methods.values())
@@ -49,7 +53,7 @@ def allocate(experiment: Experiment, device: str, jobs: Jobs, slurm: bool) -> Al
     if jobs is not None and (type(jobs) is not int or jobs < 1):
         raise UserError(f"--jobs {jobs}: give a whole number, at least 1")
     trained = sum(not choice.cls.anchor for choice in experiment.methods.values())
-    runs = max(trained * experiment.runs_per_method, 1)
+    runs = max(trained * runs_per_method, 1)
     if slurm:
         devices = ["cuda:0" if config.slurm.gpus else "cpu"]
         if device not in ("auto", devices[0].partition(":")[0]):
@@ -63,7 +67,9 @@ def allocate(experiment: Experiment, device: str, jobs: Jobs, slurm: bool) -> Al
     native = devices == ["cpu"] and has_bfloat16("cpu")
     automatic = config.precision == "auto"
     precision = ("bfloat16" if native else "float32") if automatic else config.precision
-    slots = [devices[slot % len(devices)] for slot in range(min(jobs, len(experiment)))]
+    slots = [
+        devices[slot % len(devices)] for slot in range(min(jobs, len(experiment.methods) * runs_per_method))
+    ]
     return Allocation(slots, threads, precision, config.slurm if slurm else None, automatic)
 
 

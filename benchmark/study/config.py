@@ -1,25 +1,20 @@
 """Reading and checking a YAML config."""
 
-import re
-from collections.abc import Hashable
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_type_hints
 
-import yaml
 from pydantic import AfterValidator, BeforeValidator, StrictBool
 
 from ..base.errors import UserError, unknown
 from ..base.settings import Bounds, Count
-from ..base.spelling import respell, respelled
+from ..base.spelling import respelled
 from ..base.text import read_text
 from ..base.validation import checked
-
-#: How many values and characters a config's aliases may add to it.
-_MOST_REPEATED = 100_000
-_MOST_LEVELS = 50
-_TOO_DEEP = f"is nested more than {_MOST_LEVELS} levels deep, or an alias (*name) contains itself"
+from ..base.yaml_text import parse_yaml
+from ..tasks.task import all_tasks
 
 
 def _as_entries(value: Any) -> Any:
@@ -70,23 +65,33 @@ class Config:
     seeds: Annotated[int, Bounds(ge=1, le=1000)] = 3
     first_seed: Annotated[int, Bounds(ge=0, le=10**9)] = 0
     report: list[Literal["dev", "test", "auto"]] = field(default_factory=list)
-    median_filter: Annotated[float, Bounds(ge=0, le=60)] = 2.0
-    label_delay: Annotated[float, Bounds(ge=0, le=60)] | Literal["auto"] = 0.0
-    raters: Annotated[
-        Count | None, BeforeValidator(lambda v: None if respell(v, ["all"]) == "all" else v)
-    ] = None
-    thin_reported: bool = False
-    modality: Literal["audio", "face", "combined"] = "audio"
-    folds: Annotated[int, Bounds(ge=3)] | Literal["auto"] = "auto"
-    marker_pairs: str | None = None
+    folds: Annotated[int, Bounds(ge=3, le=1000)] | Literal["auto", "speakers", "column"] = "auto"
+    frame_rate: Annotated[float, Bounds(ge=0.1, le=100)] | None = None
+    refit: bool = False
+    reduced: bool = False
     figures: bool = True
     threads: Count | None = None
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     plugins: list[str] = field(default_factory=list)
     slurm: Slurm = field(default_factory=Slurm)
+    #: The tasks' own keys that were given.
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def with_values(self, values: Mapping[str, Any], place: str, kind: str = "setting") -> "Config":
+        """A copy with `values`, once they are checked."""
+        values = checked(values, CONFIG_TYPES, place, kind)
+        options = {key: values.pop(key) for key in list(values) if key in TASK_KEYS}
+        if "slurm" in values:
+            values["slurm"] = Slurm(**checked(values["slurm"], SLURM_TYPES, f"{place}, slurm", "key"))
+        return replace(self, **values, options=self.options | options)
 
 
-CONFIG_TYPES = get_type_hints(Config, include_extras=True) | {"slurm": dict[str, Any]}
+#: The task that owns each of its keys.
+TASK_KEYS = {key: task for task in all_tasks().values() for key in task.option_types}
+CONFIG_TYPES = {
+    key: kind for key, kind in get_type_hints(Config, include_extras=True).items() if key != "options"
+}
+CONFIG_TYPES |= {"slurm": dict[str, Any]} | {key: task.option_types[key] for key, task in TASK_KEYS.items()}
 SLURM_TYPES = get_type_hints(Slurm, include_extras=True)
 
 
@@ -113,70 +118,4 @@ def read_config(path: Path) -> Config:
         raise UserError(f"{path}: a config is a mapping, with keys such as `corpora` and `methods`")
     content = respelled(content, CONFIG_TYPES, str(path))
     given = {key: value for key, value in content.items() if value is not None or key not in CONFIG_TYPES}
-    values = checked(given, CONFIG_TYPES, str(path), "key")
-    slurm = Slurm(**checked(values.pop("slurm", {}), SLURM_TYPES, f"{path}, slurm", "key"))
-    return Config(**values, slurm=slurm)
-
-
-def parse_yaml(text: str, place: str) -> Any:
-    """Parse YAML, refusing a key that is given twice, and aliases that expand without bound."""
-    try:
-        return yaml.load(text.expandtabs(4), _Loader)
-    except RecursionError as error:
-        raise UserError(f"{place}: {_TOO_DEEP}") from error
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UserError(f"{place}{line}: {error.problem}") from error
-    except (yaml.YAMLError, ValueError) as error:
-        raise UserError(f"{place}: {error}") from error
-
-
-def _check_expansion(root: yaml.Node) -> None:
-    """Walk the document with its aliases expanded, as later code will, and stop where it grows too large."""
-    allowance = 2 * root.end_mark.index + _MOST_REPEATED
-    pending = [(root, 0)]
-    while pending:
-        node, depth = pending.pop()
-        allowance -= len(node.value)
-        if allowance < 0 or depth > _MOST_LEVELS:
-            problem = "the aliases (*name) expand to too many values" if allowance < 0 else _TOO_DEEP
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
-        if isinstance(node, yaml.SequenceNode):
-            pending += [(child, depth + 1) for child in node.value]
-        elif isinstance(node, yaml.MappingNode):
-            pending += [(child, depth + 1) for pair in node.value for child in pair]
-
-
-class _Loader(yaml.SafeLoader):
-    """Keeps as text what YAML 1.1 would convert: any key or path, `007`, `1:30` and dates."""
-
-    def construct_document(self, node: yaml.Node) -> Any:
-        _check_expansion(node)
-        return super().construct_document(node)
-
-    def construct_yaml_int(self, node: yaml.ScalarNode) -> Any:
-        plain = re.fullmatch("[-+]?(0|[1-9][0-9_]*)", node.value)
-        return super().construct_yaml_int(node) if plain else node.value
-
-    def construct_yaml_float(self, node: yaml.ScalarNode) -> Any:
-        return node.value if ":" in node.value else super().construct_yaml_float(node)
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        seen = set()
-        for key, value in node.value:
-            if (name := str(key.value)) in seen:
-                raise yaml.MarkedYAMLError(
-                    problem=f"the key {name!r} is given twice", problem_mark=key.start_mark
-                )
-            seen.add(name)
-            if isinstance(key, yaml.ScalarNode) and not key.tag.endswith(":merge"):
-                key.tag, key.value = "tag:yaml.org,2002:str", name.strip()
-            if name.strip().lower() in ("path", "exclude"):
-                for each in value.value if isinstance(value, yaml.SequenceNode) else [value]:
-                    each.tag = re.sub(":(int|float|bool)$", ":str", each.tag)
-        return super().construct_mapping(node, deep)
-
-
-_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_yaml_int)
-_Loader.add_constructor("tag:yaml.org,2002:float", _Loader.construct_yaml_float)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+    return Config().with_values(given, str(path), "key")

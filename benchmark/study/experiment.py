@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +10,18 @@ from ..base.spelling import Locator, respell, respelled
 from ..base.validation import checked
 from ..data.adapter import Adapter
 from ..models.component import ComponentSpec, owners
-from ..models.method import CATEGORICAL, DIMENSIONAL, Learner
+from ..models.method import Learner
+from ..models.metric import Metric
 from ..models.registry import Registry, load_registry
-from .config import CONFIG_TYPES, SLURM_TYPES, Config, find_config, read_config, shipped_configs
+from ..reporting.plugin_metrics import metrics_for
+from ..tasks.task import Task, find_task
+from .config import CONFIG_TYPES, SLURM_TYPES, TASK_KEYS, Config, find_config, read_config, shipped_configs
 from .grid import MOST_RUNS, PROTOCOL, Grid, expand
 
-_SETTABLE = ("description", "seeds", "first_seed", "report", "threads", "figures", "marker_pairs", *PROTOCOL)
+_SETTABLE = ("description", "seeds", "first_seed", "report", "threads", "figures", "refit", "reduced")
+_SETTABLE += tuple(dict.fromkeys([*PROTOCOL, *TASK_KEYS]))  # type: ignore[assignment]
 #: A method's or a corpus's own setting of one of these names goes before the config's key.
 _YIELDING = set(_SETTABLE) - {"description", "seeds", "report", "median_filter", "threads"}
-_OWN_KEYS = {
-    DIMENSIONAL: ("report", "median_filter", "label_delay", "raters", "thin_reported"),
-    CATEGORICAL: ("modality", "folds", "marker_pairs"),
-}
 _ON_DEV = (
     "A grid over a method's settings is reported on dev, so that no choice is made on test. Run the chosen "
     "settings alone for their test scores, or give `report`."
@@ -39,6 +38,7 @@ class Experiment:
     corpora: dict[str, ComponentSpec]
     problems: list[str]
     plugins: list[Path]
+    metrics: list[type[Metric]] = field(default_factory=list)
     #: For every table.
     notes: list[str] = field(default_factory=list)
 
@@ -47,8 +47,8 @@ class Experiment:
         return {label: variant.choice for label, variant in self.grid.variants.items()}
 
     @property
-    def task(self) -> str:
-        return str(next(iter(self.methods.values())).cls.task)
+    def task(self) -> Task:
+        return find_task(next(iter(self.methods.values())).cls.task)
 
     @property
     def runs_per_method(self) -> int:
@@ -72,7 +72,9 @@ def resolve(
     config = read_config(file)
     registry, added = load_registry(plugins, [_beside(file, plugin) for plugin in config.plugins])
     config, known = _respelled(config, registry, str(file))
-    config.marker_pairs = config.marker_pairs and str(_beside(file, config.marker_pairs))
+    for key, value in config.options.items():
+        if key in TASK_KEYS[key].file_keys:
+            config.options[key] = str(_beside(file, value))
     overrides, grid = respelled(overrides or {}, known, "--set"), respelled(grid or {}, known, "--grid")
     data = respelled(data or {}, [*config.corpora, *registry.corpora], "--data")
 
@@ -98,7 +100,7 @@ def resolve(
 
     if listed.keys() - chosen.keys():
         # It may name methods that do not run.
-        config.description = "At a reduced size or budget." if "reduced" in config.description else ""
+        config.description = "At a reduced size or budget." if config.reduced else ""
     everyone = list((listed | chosen).values())
     corpora = _corpora(registry, file, config, data)
     for key in config.settings.keys() - set(PROTOCOL):
@@ -109,6 +111,7 @@ def resolve(
         config = replace(
             _offer(config, respelled(other.settings, known, str(source)), everyone, f"{source}, settings"),
             description=f"{config.description} Settings from {source.stem}. {other.description}".strip(),
+            reduced=config.reduced or other.reduced,
             threads=other.threads,
             precision=other.precision,
         )
@@ -127,11 +130,12 @@ def resolve(
         for label, choice in choices.items():
             choice.validate(f"{label} ({choice.cls.__name__})")
     _check_task(experiment, str(file))
+    experiment.metrics = metrics_for(experiment.task, registry.metrics.values())
     varied = {axis.name for axis in expanded.axes if axis.kind == "method" and len(axis.values) > 1}
     if file in shipped_configs().values() and varied & {key.rpartition(".")[2] for key in grid}:
         # A shipped config's `report` is for its own grid, and says nothing of the user's.
         config.report = config.report if "report" in overrides else []
-    if varied and not config.report and experiment.task == DIMENSIONAL:
+    if varied and not config.report:
         config.report = ["dev"]
         experiment.notes.append(_ON_DEV)
     return experiment
@@ -141,18 +145,16 @@ def _check_task(experiment: Experiment, place: str) -> None:
     """Refuse methods of two tasks, and a key that would be ignored."""
     tasks = {choice.cls.task: label for label, choice in experiment.methods.items()}
     if len(tasks) > 1:
-        raise UserError(
-            f"{place}: {tasks[DIMENSIONAL]} predicts dimensions and {tasks[CATEGORICAL]} categories, "
-            "and a plan has one task. Choose with --methods."
-        )
-    (other,) = _OWN_KEYS.keys() - tasks.keys()
-    for config, key in product((each.config for each in experiment.grid.conditions), _OWN_KEYS[other]):
-        if getattr(config, key) != getattr(Config(), key):
-            raise UserError(
-                f"{place}: {key} is for the {other} task, and these methods are {experiment.task}"
-            )
-    if experiment.grid.tests and other == DIMENSIONAL:
-        raise UserError(f"{place}: the categorical task has no cross-corpus tests")
+        kinds = " and ".join(f"{label} is of the {task} task" for task, label in tasks.items())
+        raise UserError(f"{place}: {kinds}, and a plan has one task. Choose with --methods.")
+    for condition in experiment.grid.conditions:
+        for key, value in condition.config.options.items():
+            owner = TASK_KEYS[key]
+            if owner is not experiment.task and value != getattr(owner.options, key):
+                raise UserError(
+                    f"{place}: {key} is for the {owner.name} task, and these methods are "
+                    f"{experiment.task.name}"
+                )
 
 
 def choose_corpus(
@@ -221,7 +223,7 @@ def _offer(
         for choice in takers:
             choice.offer(key, value, place)
         if key in PROTOCOL and not takers:
-            config = replace(config, **checked({key: value}, CONFIG_TYPES, place))
+            config = config.with_values({key: value}, place)
     return config
 
 
@@ -241,7 +243,7 @@ def _override(
         place = f"--set {key}"
         label, _, name = key.rpartition(".")
         if _is_configs(key, everyone):
-            config = replace(config, **checked({key: value}, CONFIG_TYPES, place))
+            config = config.with_values({key: value}, place)
         elif label == "slurm" and label not in named:
             config.slurm = replace(config.slurm, **checked({name: value}, SLURM_TYPES, place, "key"))
         elif not label:

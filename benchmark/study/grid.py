@@ -13,15 +13,19 @@ from typing import Any
 
 from ..base.errors import UserError, unknown
 from ..base.files import digest
-from ..base.validation import checked
 from ..models.component import ComponentSpec, owners
 from ..models.equality import behaviour
 from ..models.family import Family
 from ..storage.plan_record import FIELDS, MOST_METHODS, STATISTICS, Axes, Value, spelled
-from .config import CONFIG_TYPES, Config
+from .config import TASK_KEYS, Config
 
 #: The config's keys that an axis can vary.
-PROTOCOL = ("median_filter", "label_delay", "raters", "thin_reported", "precision", "modality", "folds")
+PROTOCOL = (
+    "precision",
+    "folds",
+    "frame_rate",
+    *(key for key, task in TASK_KEYS.items() if key not in task.file_keys),
+)
 MOST_RUNS = 100_000
 
 
@@ -206,7 +210,7 @@ def _condition(config: Config, corpora: dict[str, ComponentSpec], cell: list[tup
     corpora = {label: replace(choice, given=dict(choice.given)) for label, choice in corpora.items()}
     for axis, value in cell:
         if axis.kind == "config":
-            config = replace(config, **checked({axis.name: value}, CONFIG_TYPES, axis.place))
+            config = config.with_values({axis.name: value}, axis.place)
         for label in axis.labels:
             corpora[label].offer(axis.name, value, axis.place)
     return Condition({axis.column: _cell(value) for axis, value in cell}, config, corpora)

@@ -38,7 +38,6 @@ class SequenceModel(Method):
 
     #: "auto" skips the temporal model where the feature has one pooled row for a clip.
     use_temporal: bool | Literal["auto"] = "auto"
-    lstm_layers = 2
     dropout: Probability = 0.5
     epochs: Count = 100
     learning_rate: Positive = 1e-4

@@ -6,12 +6,11 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import command, edit_table, tone
+from helpers import command, edit_table, tone, training_fold
 from lubench import UserError
 from lubench.data.partition import Partition
 from lubench.data.traces import to_frames
 from lubench.datasets.table import Table
-from lubench.tasks.dimensional.corpus import PreparedCorpus
 
 
 def content(path, **settings):
@@ -93,15 +92,12 @@ def test_a_scale_maps_to_plus_minus_one(tmp_path):
 
 def test_without_a_scale_the_training_ratings_give_it(clips):
     edit_table(clips, lambda t: t.assign(arousal=np.where(t["partition"] == "train", 1, 9), valence=5))
-    assert PreparedCorpus.load("table", Table(), clips, []).scale == (1, 5)
+    assert training_fold(Table(), clips).scales.overall == (1, 5)
 
 
-def test_without_partitions_the_speakers_are_split_the_same_way_each_time(clips):
+def test_without_partitions_the_split_is_left_to_the_harness(clips):
     edit_table(clips, lambda t: t.drop(columns="partition"))
-    first = content(clips)
-    assert [len(Table().load(clips).partition(p)) for p in ("train", "dev", "test")] == [8, 2, 2]
-    edit_table(clips, lambda t: t[::-1])
-    assert content(clips) == first
+    assert {recording.partition for recording in Table().load(clips).recordings} == {None}
 
 
 @pytest.mark.parametrize(

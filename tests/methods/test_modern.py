@@ -49,7 +49,7 @@ def corpus(seed, rows=640, spread=lambda mean, other: 0.2 + 0.12 * other):
     ratings = rng.normal(mean[:, None], spread(mean, other)[:, None], (rows, 8))
     labels = Labels.from_ratings(ratings[:, None], 0.01)
     return TrainingSet(
-        [Example(Speech(f"{mean[n]} {other[n]}", 1), n % 10, labels[n : n + 1]) for n in range(rows)]
+        [Example(Speech(f"{mean[n]} {other[n]}", 1), n % 10, labels[n : n + 1], n % 10) for n in range(rows)]
     )
 
 

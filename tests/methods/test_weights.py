@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load, save
 
-from lubench import Feature, Labels, Method, Setup, Speech, Utterances
+from lubench import Feature, Labels, Setup, Speech, Utterances
 from lubench.base.regression import ridge_weights
 from lubench.methods.ridge import Ridge
 from lubench.models.method import Example, TrainingSet
@@ -71,7 +71,6 @@ def test_a_restored_classifier_predicts_the_same(name):
     first.fit(
         Utterances(x, x.reshape(60, 2, 3) > 0, np.arange(60) % 3, x, "audio", ("s", "p"), ("a", "b", "c"))
     )
-    state, restore = getattr(cls, "state", Method.state), getattr(cls, "restore", Method.restore)
-    restore(second, load(save(state(first))))
+    second.restore(load(save(first.state())))
     assert first.predict(x[:7]).shape == (7, 2, 3)
     np.testing.assert_array_equal(second.predict(x[:7]), first.predict(x[:7]))

@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
-from ...evaluation.scoring import BETTER
 from ...storage.plan_record import Section
 from .. import statements
 from ..document import Picture, heading
@@ -40,7 +39,8 @@ def intervals(results: Results, section: Section) -> Iterator[Picture]:
                     axes.text(1, row + 0.15, each.mark, transform=axes.get_yaxis_transform(), va="center")
         axes.set_yticks(range(len(cast.methods)), cast.names.values())
         axes.set(
-            title=f"{short(target)}: {heading(metric, BETTER[metric])}", ylim=(len(cast.methods) - 0.4, -0.6)
+            title=f"{short(target)}: {heading(metric, results.better[metric])}",
+            ylim=(len(cast.methods) - 0.4, -0.6),
         )
         axes.grid()
     unit = statements.unit(panels_of(results, [section]), results.rules)

@@ -10,7 +10,7 @@ from ...data.labels import Labels
 from ...metrics import f_scores
 from ...models.prediction import Prediction
 
-PARTITION, PERCEIVED, METRIC = "held-out", "perceived", "f1"
+PERCEIVED, METRIC = "perceived", "f1"
 BETTER = {METRIC: "greater"}
 #: In place of an emotion: the mean over them.
 MEAN = "mean"

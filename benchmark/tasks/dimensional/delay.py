@@ -8,15 +8,17 @@ from ...base.cache import CachedArray
 from ...base.errors import UserError
 from ...base.files import digest
 from ...base.fingerprint import fingerprint
+from ...base.regression import ridge_weights
 from ...data.audio import FRAME_RATE, FRAME_SAMPLES, Speech
 from ...data.corpus import Ratings, Recording
 from ...data.partition import Partition
+from ...data.splits import make_splits
 from ...features.feature import Samples
 
-#: The delays that are tried, in frames: up to 6 s, in steps of 0.08 s.
-_CANDIDATES = np.arange(0, 6 * FRAME_RATE + 1, 2)
-#: The probe hears about an hour, and at most five minutes of a recording.
-_PROBE_FRAMES, _RECORDING_FRAMES = 3600 * FRAME_RATE, 300 * FRAME_RATE
+#: The delays that are tried: up to 6 s, in steps of 0.08 s or of one frame.
+_LONGEST_SECONDS, _STEP_SECONDS = 6, 0.08
+#: The probe takes about an hour, and at most five minutes of a recording.
+_PROBE_SECONDS, _RECORDING_SECONDS = 3600, 300
 _FOLDS = 5
 #: The first FFT bin of each band, about half an octave apart from 50 Hz.
 _BANDS = np.unique(np.geomspace(2, FRAME_SAMPLES // 2, 16).astype(int))[:-1]
@@ -44,24 +46,27 @@ def choose_delay(train: Partition) -> int:
         f"delays/{digest(train.key, fingerprint(choose_delay, harness=False))}", np.int64, (1,)
     )
     if not array.is_ready():
-        array.write([_search(train.sample(_PROBE_FRAMES, _RECORDING_FRAMES))])
+        rate = train.recordings[0].speech.frame_rate
+        array.write([_search(train.sample(round(_PROBE_SECONDS * rate), _RECORDING_SECONDS * rate), rate)])
     return int(array.read()[0])
 
 
-def _search(part: Partition) -> int:
+def _search(part: Partition, rate: float) -> int:
     examples = part.examples()
-    if len({example.speaker for example in examples}) < 2:
+    if len({example.group for example in examples}) < 2:
         raise UserError("label_delay: auto needs two training speakers. Give a number of seconds.")
-    lengths = [min(rows, _RECORDING_FRAMES) for rows in part.rows]
-    delays = _CANDIDATES[np.median(lengths) / 2 >= _CANDIDATES]
-    inputs, means, folds = [], [], []
+    lengths = [min(rows, round(_RECORDING_SECONDS * rate)) for rows in part.rows]
+    longest = int(min(_LONGEST_SECONDS * rate, np.median(lengths) / 2))
+    delays = np.arange(0, longest + 1, max(round(_STEP_SECONDS * rate), 1))
+    inputs, means, folds = [], [], np.empty(len(examples), int)
+    for number, split in enumerate(make_splits([each.group for each in examples], _FOLDS, alternate=True)):
+        folds[split.test] = number
     for example, length in zip(examples, lengths, strict=True):
         # Every delay is judged on the same audio.
         later = np.arange(max(length - delays[-1], 0))[:, None] + delays
-        inputs.append(_loudness(example.speech, length)[: len(later)])
+        inputs.append(_probe_inputs(example.speech, length)[: len(later)])
         means.append(np.where(example.labels.count[later] > 0, example.labels.mean[later], np.nan))
-        folds.append(np.full(len(later), example.speaker % _FOLDS))
-    x, y, fold = (np.concatenate(each) for each in (inputs, means, folds))
+    x, y, fold = np.concatenate(inputs), np.concatenate(means), np.repeat(folds, list(map(len, inputs)))
     fits = [_fit(x, y[..., target], fold) for target in range(len(part.targets))]
     if not any(fit.any() for fit in fits):
         raise UserError("label_delay: auto finds too few unbroken training traces. Give a number of seconds.")
@@ -77,10 +82,18 @@ def _fit(x: np.ndarray, y: np.ndarray, fold: np.ndarray) -> np.ndarray:
     x, y = (x - x.mean(0)) / x.std(0).clip(min=1e-9), y - y.mean(0)
     predicted = np.empty_like(y)
     for held in (fold == number for number in np.unique(fold)):
-        known = x[~held]
-        gram = known.T @ known + 1e-3 * len(known) * np.eye(x.shape[1])
-        predicted[held] = x[held] @ np.linalg.solve(gram, known.T @ y[~held])
+        predicted[held] = x[held] @ ridge_weights(x[~held], y[~held], 1e-3 * np.sum(~held))
     return (predicted * y).mean(0) / (predicted.std(0) * y.std(0)).clip(min=1e-12)
+
+
+def _probe_inputs(speech: Speech, frames: int) -> np.ndarray:
+    """The first frames' supplied features or else loudness, centred on the recording's mean."""
+    if speech.supplied_width:
+        values = speech.features(0, frames).astype(np.float64)
+        return values - values.mean(0)
+    centres = ((np.arange(frames) + 0.5) * FRAME_RATE / speech.frame_rate).astype(int)
+    centres = centres.clip(max=speech.audio.frames - 1)
+    return _loudness(speech.audio, centres[-1] + 1)[centres]
 
 
 def _loudness(speech: Speech, frames: int) -> np.ndarray:

@@ -1,18 +1,16 @@
 """From a fitted method to scored predictions: the median filter, the delay, and other corpora."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
-from types import SimpleNamespace
-from typing import cast
 
 import numpy as np
 
 from ...base.files import digest
 from ...base.fingerprint import fingerprint
-from ...data.audio import FRAME_SAMPLES, Speech
+from ...data.audio import Speech
 from ...data.partition import Partition
 from ...models import fitting
-from ...models.method import Method
+from ...models.method import Method, TrainingSet
 from ...models.prediction import Prediction
 
 
@@ -22,7 +20,7 @@ class Postprocessing:
 
     A prediction is moved `delay` frames later, where the ratings are. For another corpus, it is cut to the
     shared `targets` and mapped to that corpus's scale by `gain` and `offset`. A model of traces has its
-    frames averaged over `clips`, and a model of clips hears a trace in stretches of `window` frames.
+    frames averaged over `clips`, and a model of clips is applied to consecutive windows of `window` frames.
     """
 
     median_frames: int = 1
@@ -40,16 +38,12 @@ class Postprocessing:
 
     def predict(self, method: Method, partition: Partition) -> Prediction:
         """The predictions for all of a partition's rows."""
-        if not self._only_filters:
-            fitted = method
-            adapted = SimpleNamespace(setup=method.setup, predict=lambda speech: self._one(fitted, speech))
-            method, partition = (
-                cast(Method, adapted),
-                replace(partition, targets=self.targets or partition.targets),
-            )
-        return fitting.predict(method, partition, self.median_frames)
+        targets = len(self.targets or partition.targets)
+        applied = method if self._only_filters else _Adapted(method, self)
+        examples = fitting.unlabelled(partition)
+        return fitting.predict_examples(applied, examples, partition.rows, targets, self.median_frames)
 
-    def stretches(self, speech: Speech) -> list[np.ndarray]:
+    def windows(self, speech: Speech) -> list[np.ndarray]:
         """The frames of each window."""
         return np.array_split(np.arange(speech.frames), max(round(speech.frames / self.window), 1))
 
@@ -57,18 +51,30 @@ class Postprocessing:
     def _only_filters(self) -> bool:
         return self == Postprocessing(self.median_frames)
 
-    def _one(self, method: Method, speech: Speech) -> Prediction:
+    def adapt(self, method: Method, speech: Speech) -> Prediction:
         if self.window:
-            stretches = self.stretches(speech)
-            samples = (speech.samples(s[0] * FRAME_SAMPLES, (s[-1] + 1) * FRAME_SAMPLES) for s in stretches)
-            prediction = Prediction.join([method.predict(Speech.from_samples(each)) for each in samples])
-            prediction = prediction[np.repeat(np.arange(len(stretches)), list(map(len, stretches)))]
+            windows = self.windows(speech)
+            prediction = Prediction.join([method.predict(speech.part(s[0], s[-1] + 1)) for s in windows])
+            prediction = prediction[np.repeat(np.arange(len(windows)), list(map(len, windows)))]
         else:
             prediction = method.predict(speech)
         rows = (np.arange(len(prediction.mean)) - self.delay).clip(min=0)
         columns = [method.setup.targets.index(target) for target in self.targets] or slice(None)
         prediction = prediction.averaged() if self.clips else prediction[rows]
         return prediction[:, columns].rescaled(self.gain, self.offset)
+
+
+class _Adapted(Method):
+    """A fitted method, with the steps that come before the median filter."""
+
+    def __init__(self, method: Method, steps: Postprocessing) -> None:
+        self.method, self.steps, self.setup = method, steps, method.setup
+
+    def fit(self, train: TrainingSet) -> None:
+        self.method.fit(train)
+
+    def predict(self, speech: Speech) -> Prediction:
+        return self.steps.adapt(self.method, speech)
 
 
 @cache

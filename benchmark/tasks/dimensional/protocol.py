@@ -1,114 +1,108 @@
-"""What is done alike for every method under one condition: the raters, the delay, what is scored."""
+"""What is done alike for every method under one condition: the split, the raters, the delay, the scales."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any as Config
+
+import numpy as np
 
 from ...base.errors import UserError
-from ...data.audio import FRAME_RATE
-from ...data.duplicates import describe_duplicate, find_duplicates
+from ...data.corpus import Recording
 from ...data.partition import Partition
 from ...data.raters import thinned
-from .corpus import MONITOR_FRAMES, PreparedCorpus
+from ...data.splits import Split
+from ..loading import LoadedCorpus
+from ..splitting import CorpusSplits
 from .delay import advanced, choose_delay
-from .postprocessing import Postprocessing
+from .options import Options
+from .scales import Scales
 
-
-@dataclass(frozen=True)
-class EvalSet:
-    """A partition on which a model is scored."""
-
-    corpus: str
-    partition: str
-    data: Partition
-    readout: Postprocessing
-    #: The number to which its raters are thinned, if they are.
-    raters: int | None = None
+#: About this much of the dev partition is scored after each epoch, for the curves.
+_MONITOR_SECONDS = 300
 
 
 class Protocol:
-    """A corpus under one condition."""
+    """A corpus under one condition, with the labels that are reported and a `Fold` for each split."""
 
-    def __init__(self, corpus: PreparedCorpus, config: Config) -> None:
-        self.corpus, self.config, self.per_clip = corpus, config, corpus.corpus.per_clip
+    def __init__(self, source: LoadedCorpus, splits: CorpusSplits, options: Options) -> None:
+        self.source, self.splits, self.options = source, splits, options
+        self.name, self.per_clip = source.name, source.corpus.per_clip
+        self.frame_rate = splits.recordings[0].speech.frame_rate
+        self.folds = [Fold(self, split) for split in splits.splits]
+
+    @cached_property
+    def everything(self) -> "Fold":
+        """The fold that trains on all that any split does."""
+        if not self.splits.cross_validated:
+            return self.folds[0]
+        none = np.empty(0, int)
+        return Fold(self, Split(np.arange(len(self.splits.recordings)), none, none))
+
+    @cached_property
+    def scored(self) -> dict[str, list[Recording]]:
+        """Each reported partition's recordings. They are never delayed, so scores compare across delays."""
+        found = {name: self.splits.take(positions) for name, positions in self.splits.reported.items()}
+        if self.options.raters and self.options.thin_reported:
+            return {name: thinned(own, self.options.raters, self.per_clip, 0) for name, own in found.items()}
+        return found
+
+    @cached_property
+    def reported(self) -> dict[str, Partition]:
+        """Their labels. The floor in the scores is the same for all folds."""
+        return {name: self.everything.label(own) for name, own in self.scored.items()}
+
+
+class Fold:
+    """One split. Its scales, its delay and its thinning follow from its training recordings alone."""
+
+    def __init__(self, protocol: Protocol, split: Split) -> None:
+        self.protocol, self.split = protocol, split
+        self.recordings = protocol.splits.take(split.train)
+        self.scales = Scales.of(protocol.source, self.recordings)
         self._training: dict[int, Partition] = {}
+
+    def label(self, recordings: list[Recording]) -> Partition:
+        source = self.protocol.source
+        return Partition.prepare(source.corpus, recordings, self.scales.floor, source.adapter.mean != "plain")
+
+    @cached_property
+    def rated(self) -> Partition:
+        """The training recordings, with all their ratings as they are."""
+        return self.label(self.recordings)
 
     @cached_property
     def delay(self) -> int:
         """In frames. Clips have none."""
-        if self.per_clip:
+        protocol = self.protocol
+        if protocol.per_clip:
             return 0
-        if self.config.label_delay != "auto":
-            return round(self.config.label_delay * FRAME_RATE)
+        if protocol.options.label_delay != "auto":
+            return round(protocol.options.label_delay * protocol.frame_rate)
         try:
-            return choose_delay(self.corpus.train)
+            return choose_delay(self.rated)
         except UserError as error:
-            raise UserError(f"{self.corpus.name}: {error}") from error
+            raise UserError(f"{protocol.name}: {error}") from error
+
+    @cached_property
+    def typical_frames(self) -> int:
+        """The median length of a training recording."""
+        return max(int(np.median([recording.speech.frames for recording in self.recordings])), 2)
 
     def train(self, seed: int) -> Partition:
-        """The training partition. The seed chooses among the votes on clips."""
-        if not (self.config.raters or self.delay):
-            return self.corpus.train
-        seed = seed if self.per_clip else 0
+        """What the methods train on. The seed chooses among the votes on clips."""
+        raters, per_clip = self.protocol.options.raters, self.protocol.per_clip
+        if not (raters or self.delay):
+            return self.rated
+        seed = seed if per_clip else 0
         if seed not in self._training:
-            self._training[seed] = part = self._prepare("train", self.config.raters, self.delay, seed)
-            if not part.labels.count.any(axis=0).all():
-                raise UserError(f"{self.corpus.name}: label_delay is longer than the rated training audio")
+            recordings = thinned(self.recordings, raters, per_clip, seed) if raters else self.recordings
+            self._training[seed] = self.label(advanced(recordings, self.delay))
+        if not self._training[seed].labels.count.any(axis=0).all():
+            raise UserError(f"{self.protocol.name}: label_delay is longer than the rated training audio")
         return self._training[seed]
 
     @cached_property
     def monitor(self) -> Partition | None:
         """The sample of dev behind the curves, with all its raters."""
-        if self.corpus.monitor is None or not self.delay:
-            return self.corpus.monitor
-        return self._prepare("dev", None, self.delay).sample(MONITOR_FRAMES)
-
-    @cached_property
-    def reported(self) -> dict[str, Partition]:
-        """The partitions that are scored. They are never delayed, so scores compare across delays."""
-        if not (self.config.raters and self.config.thin_reported):
-            return self.corpus.reported
-        return {name: self._prepare(name, self.config.raters) for name in self.corpus.reported}
-
-    def on(self, test: "Protocol") -> Iterator[EvalSet]:
-        """How a model of this corpus is scored on `test`, which may be this one."""
-        # An odd number of frames, so that the window is centred.
-        median = 1 if test.per_clip else round(self.config.median_filter * FRAME_RATE) // 2 * 2 + 1
-        readout = Postprocessing(median, self.delay)
-        if test is not self:
-            readout = self._across(test, readout)
-        raters = self.config.raters if self.config.thin_reported else None
-        return (
-            EvalSet(test.corpus.name, name, part, readout, raters) for name, part in test.reported.items()
-        )
-
-    def _across(self, test: "Protocol", readout: Postprocessing) -> Postprocessing:
-        source, target = self.corpus, test.corpus
-        pair = f"{source.name} cannot be tested on {target.name}"
-        shared = tuple(name for name in target.train.targets if name in source.train.targets)
-        if not shared:
-            raise UserError(f"{pair}: they have no target in common")
-        for name, part in target.reported.items():
-            groups = ["trained"] * len(source.train.recordings) + ["scored"] * len(part.recordings)
-            for trained, scored in find_duplicates([*source.train.recordings, *part.recordings], groups):
-                same = describe_duplicate(trained.speech, scored.speech)
-                raise UserError(
-                    f"{pair}: it trains on {trained.id}, which is {same} as {scored.id} in "
-                    f"the {name} partition. That would flatter the scores."
-                )
-        (low, high), (new_low, new_high) = source.known_scale(pair), target.known_scale(pair)
-        gain = (new_high - new_low) / (high - low)
-        return replace(
-            readout,
-            targets=shared,
-            gain=gain,
-            offset=new_low - gain * low,
-            clips=test.per_clip and not self.per_clip,
-            window=source.typical_frames if self.per_clip and not test.per_clip else 0,
-        )
-
-    def _prepare(self, name: str, raters: int | None, delay: int = 0, seed: int = 0) -> Partition:
-        recordings = self.corpus.corpus.partition(name)
-        recordings = thinned(recordings, raters, self.per_clip, seed) if raters else recordings
-        return self.corpus.label(advanced(recordings, delay))
+        if not len(self.split.validation):
+            return None
+        recordings = advanced(self.protocol.splits.take(self.split.validation), self.delay)
+        return self.label(recordings).sample(round(_MONITOR_SECONDS * self.protocol.frame_rate))

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ...reporting import statements
 from ...reporting.document import Cell, Panel, Table, number, score_cell
-from ...reporting.leaderboard import METRIC_HEADS, mark_notes, method_cells
+from ...reporting.leaderboard import mark_notes, method_cells, metric_heads
 from ...reporting.results import PLACE, Results
 from ...storage.plan_record import Section
 
@@ -33,7 +33,7 @@ def published_tables(results: Results) -> Iterator[Table]:
             (known.get(section.train_corpus), known.get(section.test_corpus), section.partition)
         )
         if figures is not None and (panels := list(_panels(results, section, figures))):
-            mean, spread, gaussian, student = METRIC_HEADS[:4]
+            mean, spread, gaussian, student = metric_heads(results)[:4]
             header = ["method", mean, "published", spread, "published", gaussian, student, "published KL"]
             notes = [
                 _NOTE,

@@ -10,7 +10,7 @@ from ...data.corpus import Corpus, Recording
 from ...data.labels import RATERS_FOR_SPREAD, Labels
 from ...data.partition import Partition
 from ...data.reliability import alpha, ceilings
-from .corpus import spread_floor
+from .scales import spread_floor
 
 #: Agreement and ceilings come from at most this many rows, evenly spaced.
 _MOST_ROWS = 100_000

@@ -1,13 +1,29 @@
 """The dimensional task, as the harness sees it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
+import pandas as pd
+
+from ...data.adapter import Adapter
+from ...data.audio import Speech
+from ...data.corpus import PARTITIONS, Corpus
 from ...evaluation import scoring
+from ...models.component import ComponentSpec
+from ...models.method import Method
 from ...reporting.document import Picture
 from ...reporting.leaderboard import across_conditions, leaderboard
 from ...reporting.results import Parts, Results
-from ..task import Task
+from ..loading import LoadedCorpus
+from ..splitting import CorpusSplits, Folds, split_corpus
+from ..task import Checks, Task
+from . import external, staging
+from .checks import MethodChecks
+from .new_audio import predict_file
+from .options import Options
 from .published import published_tables
+from .statistics import target_statistics
 from .transfer import transfer_scores, transfer_tables
 
 
@@ -17,7 +33,38 @@ class Dimensional(Task):
     over = "seeds"
     selection = "the model at the end of training. No reported label reaches a method"
     timed = "with the scoring for the curves but without feature extraction"
+    options = Options
+    stage = staticmethod(staging.stage)
     score_groups = staticmethod(scoring.score_groups)
+    read_predictions = staticmethod(external.read_prediction)
+
+    def default_splits(
+        self, source: LoadedCorpus, folds: Folds, report: Sequence[str]
+    ) -> CorpusSplits | None:
+        return (
+            split_corpus(source, source.corpus.recordings, folds, report) if source.corpus.targets else None
+        )
+
+    def statistics(self, corpus: Corpus, adapter: Adapter) -> dict[str, Any]:
+        parts = [corpus.partition(name) for name in PARTITIONS]
+        return {
+            "targets": target_statistics(
+                corpus, [part for part in parts if part] or [corpus.recordings], adapter
+            )
+        }
+
+    def checks(self, component: ComponentSpec) -> Checks:
+        return {kind: MethodChecks(component, kind == "clips").checks for kind in ("traces", "clips")}
+
+    def predict_files(
+        self, method: Method, stored: dict[str, Any], speeches: Sequence[tuple[Path, Speech]], **settings: Any
+    ) -> pd.DataFrame:
+        return pd.concat([predict_file(method, stored, *each) for each in speeches], ignore_index=True)
+
+    def plot(self, table: pd.DataFrame, method: Method, caption: str) -> Picture:
+        from .figures.new_audio import plotted
+
+        return plotted(table, method.setup.targets, caption)
 
     def report_parts(self, results: Results) -> Parts:
         def draw() -> Iterator[Picture]:

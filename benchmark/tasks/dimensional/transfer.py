@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ...evaluation.scoring import BETTER
 from ...evaluation.standings import Standing
 from ...reporting import statements
 from ...reporting.document import HEADLINE, Cell, Panel, Table, digits, heading, score_cell
@@ -106,7 +105,7 @@ def transfer_scores(results: Results) -> pd.DataFrame:
         for matrix in matrices(results)
         for section in matrix.sections.values()
         for target in section.targets
-        for metric in BETTER
+        for metric in results.better
         for method, each in losses(results, matrix, section, target, metric).items()
     ]
     return pd.DataFrame(rows, columns=[*PLACE, *_FIELDS, *results.conditions])
@@ -128,7 +127,9 @@ def transfer_tables(results: Results) -> Iterator[Table]:
                 *statements.experiment(results, sections, lambda section: section.corpora),
             ]
             panels = [Panel(target, _rows(results, matrix, target, metric)) for target in matrix.targets]
-            title = ", ".join(filter(None, [f"Cross-corpus {heading(metric, BETTER[metric])}", matrix.title]))
+            title = ", ".join(
+                filter(None, [f"Cross-corpus {heading(metric, results.better[metric])}", matrix.title])
+            )
             yield Table(title, title, header, panels, notes, labels=2, together=2)
 
 

@@ -9,14 +9,13 @@ import numpy as np
 import pytest
 import soundfile
 
-from helpers import tone
+from helpers import tone, training_fold
 from lubench import Egemaps, Speech
 from lubench.base.cache import DamagedCache
 from lubench.base.errors import DiskFull
 from lubench.datasets.synthetic import Synthetic
 from lubench.datasets.table import Table
 from lubench.tasks.dimensional.ceiling import best_scores
-from lubench.tasks.dimensional.corpus import PreparedCorpus
 
 
 @pytest.fixture(autouse=True)
@@ -26,14 +25,14 @@ def cache(tmp_path, monkeypatch):
 
 
 def prepare(path=None):
-    return PreparedCorpus.load("corpus", Table() if path else Synthetic(speakers=3, seconds=1), path, [])
+    return training_fold(Table() if path else Synthetic(speakers=3, seconds=1), path)
 
 
 def content(corpus):
-    parts = corpus.train, corpus.monitor, corpus.reported["test"]
+    parts = corpus.rated, corpus.monitor, corpus.protocol.reported["test"]
     speeches = [recording.speech for part in parts for recording in part.recordings]
     arrays = [values.tobytes() for speech in speeches for values in (speech.samples(), Egemaps()(speech))]
-    return [part.key for part in parts], arrays, corpus.corpus.notes, best_scores(parts[-1])
+    return [part.key for part in parts], arrays, corpus.protocol.source.corpus.notes, best_scores(parts[-1])
 
 
 @pytest.mark.parametrize("generated", [False, True])
@@ -56,7 +55,7 @@ def test_each_truncated_file_is_named_once_and_rebuilt(cache, traces, caplog, ge
 
 @pytest.mark.parametrize("damage", [Path.unlink, lambda file: os.truncate(file, 8)])
 def test_damage_in_mid_run_says_to_repeat_the_command(cache, traces, damage):
-    train = prepare(traces).train
+    train = prepare(traces).rated
     for file in (*cache.glob("audio/*"), *cache.glob("labels/*.mean")):
         damage(file)
     for read in (train.recordings[0].speech.samples, train.examples, lambda: train.labels):
@@ -76,7 +75,7 @@ def test_samples_and_features_are_ordinary_arrays():
 
 
 def test_examples_share_one_private_map_of_each_array(traces):
-    train = prepare(traces).train
+    train = prepare(traces).rated
     first, second = train.examples(), train.examples()
     assert len({id(example.labels.mean.base) for example in first}) == 1
     first[0].labels.mean[:] = 9
@@ -85,7 +84,7 @@ def test_examples_share_one_private_map_of_each_array(traces):
 
 
 def test_a_partition_pickles_without_its_labels_or_truth():
-    train = PreparedCorpus.load("corpus", Synthetic(speakers=3, seconds=8), None, []).train
+    train = training_fold(Synthetic(speakers=3, seconds=8), None).rated
     labels = train.labels
     pickled = pickle.dumps(train)
     assert len(pickled) < min(labels.ratings.nbytes / 4, 2000)
@@ -123,10 +122,10 @@ def test_a_table_is_read_again_only_if_it_or_its_audio_changed(traces, monkeypat
         assert content(prepare(traces)) == first
     keys = {first[0][0]}
     soundfile.write(traces.parent / "audio/0.wav", tone(1.5), 16_000)
-    keys.add(prepare(traces).train.key)
+    keys.add(prepare(traces).rated.key)
     traces.write_text(traces.read_text().replace(",0.1,", ",0.15,"))
-    keys.add(prepare(traces).train.key)
-    keys.add(PreparedCorpus.load("corpus", Table(scale=(-2, 2)), traces, []).train.key)
+    keys.add(prepare(traces).rated.key)
+    keys.add(training_fold(Table(scale=(-2, 2)), traces).rated.key)
     assert len(keys) == 4
 
 
@@ -134,8 +133,8 @@ def test_a_table_is_read_again_only_if_it_or_its_audio_changed(traces, monkeypat
 @pytest.mark.parametrize("corpus", ["clips", "traces"])
 def test_small_batches_give_the_same_labels(request, tmp_path, monkeypatch, corpus, mean):
     path = request.getfixturevalue(corpus)
-    whole = PreparedCorpus.load("corpus", Table(mean=mean), path, []).train.key
+    whole = training_fold(Table(mean=mean), path).rated.key
     monkeypatch.setenv("LUBENCH_CACHE", str(tmp_path / "other"))
     monkeypatch.setattr("lubench.base.parallel.BATCH_RATINGS", 10)
     monkeypatch.setattr("lubench.base.tables._BLOCK_CHARACTERS", 900)
-    assert PreparedCorpus.load("corpus", Table(mean=mean), path, []).train.key == whole
+    assert training_fold(Table(mean=mean), path).rated.key == whole

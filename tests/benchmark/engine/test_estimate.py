@@ -47,7 +47,7 @@ def test_the_estimate_scales_a_trial_to_the_corpus_and_the_epochs(tmp_path, trac
     now = [0.0]
     monkeypatch.setattr(time, "sleep", lambda seconds: now.append(now[-1] + seconds))
     monkeypatch.setattr(time, "perf_counter", lambda: now[-1])
-    monkeypatch.setattr("lubench.engine.estimate._TRIAL_FRAMES", 20)
+    monkeypatch.setattr("lubench.tasks.dimensional.staging._TIMING_SECONDS", 0.8)
     table = run(traces, tmp_path / "out", [Clocked], dry_run=True, epochs=1000)
     frames = sum(np.ceil(25 * (1 + number / 20)) for number in range(6))
     assert table["seconds"].item() == pytest.approx(1000 * 0.01 * frames)

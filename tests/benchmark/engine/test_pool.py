@@ -96,7 +96,7 @@ def test_code_edited_after_planning_is_not_stored_under_the_old_key(tmp_path, cl
 
 
 def test_a_default_changed_in_this_process_is_the_one_that_trains(tmp_path, clips, monkeypatch):
-    monkeypatch.setattr("lubench.methods.neural.NeuralMethod.lstm_layers", 1)
+    monkeypatch.setattr("lubench.methods.neural.NeuralMethod.weight_decay", 1.0)
     one, two = (run(clips, tmp_path / str(jobs), ["mu"], seeds=2, jobs=jobs) for jobs in (1, 2))
     pd.testing.assert_frame_equal(one, two, check_exact=True)
 

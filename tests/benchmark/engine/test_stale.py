@@ -58,7 +58,7 @@ WAYS = {
     "tuple keys": 'TABLE["gain", 0]',
     "named in a mapping": 'float(load_file(PLACES["gain"])["gain"][0])',
     "named folder": 'float(load_file(FOLDER / str(len("own")))["gain"][0])',
-    "optional file": "float(open(LATER).read()) if os.path.exists(LATER) else 1",
+    "optional file": "(float(open(LATER).read()) if os.path.exists(LATER) else 1)",
     "environment": 'float(os.environ["GAIN"])',
 }
 

@@ -3,7 +3,7 @@ import pytest
 
 from lubench import Markers, UserError
 from lubench.features.face import PAIRS, read_pairs, statistics
-from lubench.tasks.categorical.folds import fold_numbers, per_speaker
+from lubench.tasks.categorical.classifier import per_speaker
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -38,14 +38,9 @@ def test_each_speaker_is_normalised_alone():
         np.c_[rng.normal(5, 1e-4, 40), np.full(40, 0.1), rng.normal(size=40)],
     )
     x[0, 2] = np.nan
-    found = per_speaker(x, speakers)
+    found = per_speaker(x, speakers)[0]
     for speaker in range(3):
         own = x[speakers == speaker][:, [0, 2]]
         expected = np.nan_to_num((own - np.nanmean(own, 0)) / np.nanstd(own, 0))
         np.testing.assert_allclose(found[speakers == speaker][:, [0, 2]], expected, atol=1e-5)
     assert not found[:, 1].any()
-
-
-def test_few_speakers_are_left_out_one_by_one_and_many_in_groups():
-    assert fold_numbers(6, "auto").tolist() == fold_numbers(6, 10).tolist() == list(range(6))
-    assert np.bincount(fold_numbers(91, "auto")).tolist() == [18, 18, 18, 18, 19]

@@ -58,7 +58,7 @@ class Averaged(StudentLabelUncertainty):
 @pytest.fixture
 def stop_at(monkeypatch):
     """Saves before every step. `stop_at(n)` interrupts step n + 1, and returns a counter of steps."""
-    monkeypatch.setattr(checkpoints._Stored, "due", lambda self: True)
+    monkeypatch.setattr(checkpoints._StoredCheckpoint, "due", lambda self: True)
     batch_loss = NeuralMethod._batch_loss
 
     def arm(limit, error=KeyboardInterrupt):

@@ -5,6 +5,7 @@ import lubench
 from helpers import TINY, Loudness, command, entries, predictions, study, trained
 from lubench import UserError
 from lubench.methods.neural import BayesHead, WaveformFrontEnd
+from lubench.models import fitting
 from lubench.storage.plan_record import FIELDS, STATISTICS
 from lubench.study.experiment import resolve
 
@@ -69,7 +70,9 @@ def test_only_another_study_beside_the_folder_lends_its_runs(
 ):
     study(tmp_path / "a", clips, [Loudness], seeds=1)
     calls = []
-    monkeypatch.setattr("lubench.engine.execution.check_raters", lambda *_: calls.append(1))
+    monkeypatch.setattr(
+        "lubench.models.fitting.fit", lambda *given, fit=fitting.fit: calls.append(fit(*given))
+    )
     study(tmp_path / out, clips, [Loudness], config, seeds=1, raters=4, threads=threads)
     assert len(calls) == fits
 
@@ -144,7 +147,9 @@ class Unstorable(Loudness):
 
 def test_conditions_that_share_a_model_fit_it_once(tmp_path, traces, monkeypatch):
     fits = []
-    monkeypatch.setattr("lubench.engine.execution.check_raters", lambda *_: fits.append(1))
+    monkeypatch.setattr(
+        "lubench.models.fitting.fit", lambda *given, fit=fitting.fit: fits.append(fit(*given))
+    )
     for filters, expected in (([0, 0.2], 2), ([0, 0.2], 2), ([0, 0.2, 0.4], 4)):
         grid = {"median_filter": filters, "raters": [4, 3]}
         scores = study(tmp_path / "out", traces, [Unstorable], seeds=1, grid=grid)
@@ -157,6 +162,8 @@ def test_a_study_is_not_lent_its_own_runs_back_and_a_dry_run_knows_of_the_loan(t
     assert list(lubench.run("ablation", dry_run=True, **options)["status"]) == ["finished"]
     study(tmp_path / "b", clips, ["constant"], "ablation", seeds=1)
     fits = []
-    monkeypatch.setattr("lubench.engine.execution.check_raters", lambda *_: fits.append(1))
+    monkeypatch.setattr(
+        "lubench.models.fitting.fit", lambda *given, fit=fitting.fit: fits.append(fit(*given))
+    )
     study(tmp_path / "c", clips, ["constant"], seeds=1)
-    assert fits == [1]
+    assert len(fits) == 1

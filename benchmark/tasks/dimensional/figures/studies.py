@@ -12,7 +12,7 @@ from ....reporting.figures.canvas import Canvas, footer, headline, heat_map, sha
 from ....reporting.figures.styles import MethodStyles
 from ....reporting.leaderboard import condition_series, panels_of
 from ....reporting.results import Results
-from ....storage.plan_record import TOO_FEW_RATERS, Section, Value, spelled
+from ....storage.plan_record import Flag, Section, Value, spelled
 from ..transfer import Matrix, losses, matrices
 
 #: For each of a curve's values on the axis, the section and the method that give its score.
@@ -149,7 +149,7 @@ def condition_curves(results: Results, most: int) -> Iterator[Picture]:
         fixed = {name: value for name, value in first.condition.items() if name != axis}
         along = [section for section in sections if section.condition.items() >= fixed.items()]
         # A flat line over raters who do not exist would say that more of them do not help.
-        along = [s for s in along if axis != "raters" or not statements.has_note(s, TOO_FEW_RATERS)]
+        along = [s for s in along if axis != "raters" or Flag.TOO_FEW_RATERS not in s.flags]
         curves = {m: {s.condition[axis]: (s, m) for s in along} for m in results.methods(*along)}
         place = ", ".join(filter(None, [first.corpora, f"{first.partition} partition", spelled(fixed)]))
         if len(along) > 1:

@@ -12,7 +12,6 @@ from helpers import ROOT, NoTracker, command, entries, trained
 from lubench import Categories, Classifier, RunsFailed, Scheme, UserError
 from lubench.datasets.synthetic_emotions import SyntheticEmotions
 from lubench.evaluation.significance import anova
-from lubench.models.registry import Registry
 from lubench.storage.store import Store
 from trees import write_iemocap
 
@@ -134,29 +133,20 @@ class Swapped(SyntheticEmotions):
         return replace(corpus, recordings=[b if a.speaker == "s02" else a for a, b in pairs])
 
 
-def test_a_held_out_speaker_reaches_neither_pretraining_nor_selection(tmp_path, monkeypatch):
-    learnt = {}
-    for method in FOUR:
-        cls = Registry().methods[method]
-
-        def predict(self, x, original=cls.predict):
-            machines = [
-                m.weights.numpy() for _, view in self.versions for m in getattr(view, "args", [[]])[0]
-            ]
-            learnt.setdefault(self.name, []).append([*machines, *(weights for *_, weights in self.models)])
-            return original(self, x)
-
-        if not method.startswith("dbn"):
-            monkeypatch.setattr(cls, "predict", predict)
+def test_a_held_out_speaker_reaches_neither_pretraining_nor_selection(tmp_path):
+    learnt = []
     for name in ("synthetic-emotions", "swapped"):
         run(tmp_path / name, FOUR, SMALL | {"modality": "combined"}, data={name: None}, plugins=[Swapped])
-    for method, folds in learnt.items():
-        assert (len(folds), len(folds[0])) == (8, (10 if "svm" in method else 5) + 6 * ("dbn" in method))
-        same = [all(map(np.array_equal, folds[fold], folds[4 + fold])) for fold in range(4)]
-        assert same == [False, False, True, False]
-        a, b = (pd.read_csv(next(each.glob(f"runs/{method}/*/selection.csv"))) for each in tmp_path.iterdir())
-        pd.testing.assert_frame_equal(a.query("fold == 2"), b.query("fold == 2"))
-    assert list(learnt) == FOUR
+        files = ("weights.safetensors", "selection.csv")
+        learnt.append(
+            {
+                (entry["method"], fold): [(tmp_path / name / folder / file).read_bytes() for file in files]
+                for entry in entries(tmp_path / name)
+                for fold, folder in enumerate(entry["folds"])
+            }
+        )
+    assert len(learnt[0]) == 16
+    assert {key for key, files in learnt[0].items() if files == learnt[1][key]} == {(m, 2) for m in FOUR}
 
 
 def test_the_search_picks_the_best_pooled_inner_score():
