@@ -124,7 +124,7 @@ def compare(
     ignore: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Do not group by it.")] = None,
     anchors: Annotated[
         list[str] | None,
-        typer.Option("--anchor", metavar="METHOD", help="Keep it out of the marks. By default, the anchors."),
+        typer.Option("--anchor", metavar="METHOD", help="A baseline, which stays out of the marks."),
     ] = None,
 ) -> None:
     """Test and tabulate scores that were made anywhere."""

@@ -18,5 +18,6 @@ settings:
   epochs: 8
   learning_rate: 0.003
   schedule: cosine
-  sequence_seconds: 2
+  # In rows, so that a step costs the same at any frame rate.
+  sequence_frames: 50
   complexity_per: training-set

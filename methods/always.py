@@ -7,7 +7,7 @@ class Always(Classifier):
     """Categorical: every emotion is always present, which is the best F-score without any input."""
 
     name = "always"
-    anchor = True
+    baseline = True
 
     def fit(self, train: Utterances) -> None:
         self.present = np.ones(train.y.shape[1:])

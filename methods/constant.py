@@ -5,14 +5,14 @@ from lubench.kit import RATERS_FOR_SPREAD
 
 
 class Constant(Method):
-    """The training mean and spread, whatever the audio. It anchors every table.
+    """The training mean and spread, whatever the audio. It is every table's baseline.
 
     Its predictive distribution is the Gaussian that best fits all single training ratings, which is wider
     than the spread because the mean varies too.
     """
 
     name = "constant"
-    anchor = True
+    baseline = True
 
     def fit(self, train: TrainingSet) -> None:
         labels = train.labels

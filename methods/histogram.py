@@ -9,7 +9,7 @@ from .constant import Constant
 
 
 class Histogram(Constant):
-    """An anchor: `constant`, with the training ratings' histogram as its predictive distribution.
+    """A baseline: `constant`, with the training ratings' histogram as its predictive distribution.
 
     Where ratings take few values, it shows how much `nll` and `crps` reward peaks at them without any audio.
     """

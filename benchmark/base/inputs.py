@@ -47,6 +47,7 @@ class Inputs:
 
     def __init__(self, cls: type, settings: Mapping[str, Any], role: str) -> None:
         self.cls, self.settings, self.role = cls, settings, role
+        self._own: Files = {}
 
     @cached_property
     def sources(self) -> list[str]:
@@ -64,15 +65,18 @@ class Inputs:
             yield
             return
         _install_hook()
-        for path in self._named:
-            self.note(path)
+        # Methods with the same source may name different files. A feature's count for whatever uses it.
+        named = self._own if self.role == "method" else _read[self.role, self.sources[0]]
+        named |= {
+            path: content_hash(path) for path in self._named if not _is_libraries(Path(path).absolute())
+        }
         _watching.append(self)
         try:
             yield
         finally:
             _watching.remove(self)
 
-    def note(self, path: str, source: str = "") -> None:
+    def note(self, path: str, source: str) -> None:
         """Count a file as it is now."""
         if not _is_libraries(Path(path).absolute()):
             _read[self.role, source or self.sources[0]][path] = content_hash(path)
@@ -85,6 +89,7 @@ class Inputs:
     def files(self) -> Files:
         """All that was read so far, less the code's own output. A method's include those of its features."""
         parts = [_read[role, source].copy() for role in ("feature", self.role) for source in self.sources]
+        parts.insert(0, self._own)
         files = {path: key for part in parts for path, key in part.items() if not _is_output(path, key)}
         return files | {PLACE: digest(self.sources)} if files else {}
 

@@ -5,9 +5,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
+from typing import Any
 
 _LOG_SECONDS = 60
 #: One character each, so that a table's columns stay aligned.
@@ -27,10 +25,12 @@ class Display:
     """Shows what is being done: a bar in a terminal, and plain lines in a log. With `quiet`, nothing."""
 
     def __init__(self, quiet: bool) -> None:
+        from rich.console import Console
+
         self.console = Console(
             stderr=True, quiet=quiet, highlight=False, markup=False, emoji=False, soft_wrap=True
         )
-        self._bar: Progress | None = None
+        self._bar: Any = None
         self._said = time.monotonic()
 
     def say(self, text: str) -> None:
@@ -41,6 +41,8 @@ class Display:
     @contextmanager
     def bar(self) -> Iterator[None]:
         """While this is open, `show` moves a bar."""
+        from rich.progress import BarColumn, Progress, TextColumn
+
         columns = BarColumn(20), TextColumn("{task.description}", markup=False)
         self._bar = Progress(
             *columns, console=self.console, transient=True, disable=not self.console.is_terminal

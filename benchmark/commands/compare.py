@@ -24,7 +24,7 @@ from .arguments import Place, several
 
 _REQUIRED = ["method", "seed", "metric", "value"]
 
-_ANCHORS = ("constant", "histogram", "always")
+_BASELINES = ("constant", "histogram", "always")
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def compare_file(
     rules: Rules,
     better: Mapping[str, str | float],
     ignore: Sequence[str],
-    anchors: Sequence[str] | None,
+    baselines: Sequence[str] | None,
     ask: Callable[[str], str] | None = None,
 ) -> Comparison:
     """Compare the methods within each group of the file's other columns."""
@@ -95,7 +95,7 @@ def compare_file(
     sheet = Sheet.read(path, list(dict.fromkeys([*_REQUIRED, unit])), None, ["value"])
     rows, groups, repeats = _rows(sheet, unit, [name.strip().lower() for name in ignore])
     methods = rows["method"].unique().tolist()
-    anchors = _anchors(anchors, methods)
+    baselines = _baselines(baselines, methods)
     ways = directions(rows["metric"].unique().tolist(), better, ask, str(path))
     for keys, column in _groups(rows, [*groups, "metric"]):
         refuse_other_units(sheet, column, keys["metric"], ways[keys["metric"]])
@@ -126,7 +126,7 @@ def compare_file(
                     own[["method", unit, "value"]].itertuples(False),
                     ways[metric],
                     rules,
-                    anchors,
+                    baselines,
                     metric=str(metric),
                 )
                 for metric, own in panel.groupby("metric", sort=False, observed=True)
@@ -136,7 +136,7 @@ def compare_file(
                 keys | inner | {"metric": metric} | column.tests() for metric, column in columns.items()
             ]
         title = ", ".join(f"{name}={value}" for name, value in keys.items() if value) or path.stem
-        tables.append(_table(title, panels, rules, anchors, notes))
+        tables.append(_table(title, panels, rules, baselines, notes))
         by_title |= {f"{title}: {target}" if target else title: each for target, each in panels.items()}
     document = Document(f"Comparison: {path.name}", "", "", list(named(tables)), by_title, methods)
     return Comparison(stacked(tests, [*groups, "metric", *TEST_FIELDS]), document)
@@ -183,12 +183,12 @@ def _rows(sheet: Sheet, unit: str, ignore: list[str]) -> tuple[pd.DataFrame, lis
     return rows, groups, int(repeated.sum())
 
 
-def _anchors(given: Sequence[str] | None, methods: list[str]) -> list[str]:
+def _baselines(given: Sequence[str] | None, methods: list[str]) -> list[str]:
     names = {method.casefold(): method for method in methods}
     for name in given or ():
         if name and name.casefold() not in names:
             raise UserError(f"--anchor: {unknown('method', name, methods)}")
-    return [names[n.casefold()] for n in (_ANCHORS if given is None else given) if n.casefold() in names]
+    return [names[n.casefold()] for n in (_BASELINES if given is None else given) if n.casefold() in names]
 
 
 def _groups(rows: pd.DataFrame, names: list[str]) -> Iterator[tuple[dict[str, str], pd.DataFrame]]:
@@ -197,7 +197,7 @@ def _groups(rows: pd.DataFrame, names: list[str]) -> Iterator[tuple[dict[str, st
 
 
 def _table(
-    title: str, panels: dict[str, dict[str, Column]], rules: Rules, anchors: list[str], notes: list[str]
+    title: str, panels: dict[str, dict[str, Column]], rules: Rules, baselines: list[str], notes: list[str]
 ) -> Table:
     ways = {metric: column.better for each in panels.values() for metric, column in each.items()}
     decimals = {metric: _decimals([c[metric] for c in panels.values() if metric in c]) for metric in ways}
@@ -215,7 +215,7 @@ def _table(
             f"Some methods have fewer {rules.over}. If runs failed, those that are left may flatter them.",
             *notes,
         ]
-    notes = [*statements.statistics(list(panels.items()), rules, anchors), *notes]
+    notes = [*statements.statistics(list(panels.items()), rules, baselines), *notes]
     return Table(title, title, ["method", "n", *map(heading, ways, ways.values())], made, notes)
 
 

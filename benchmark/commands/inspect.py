@@ -13,6 +13,7 @@ from ..data.corpus import PARTITIONS, Corpus, Recording
 from ..study.config import Config
 from ..study.experiment import choose_corpus
 from ..tasks.loading import LoadedCorpus, load_corpus
+from ..tasks.splitting import CorpusSplits
 from ..tasks.task import all_tasks
 
 
@@ -30,13 +31,17 @@ def inspect(
     )
     choice = choose_corpus(name, path, settings, plugins)
     adapter: Adapter = choice.build()
-    splits: dict[str, Any] = {}
+    found: dict[str, CorpusSplits] = {}
+    refusals: dict[str, str] = {}
     try:
         source = load_corpus(name, adapter, choice.path, config.frame_rate)
-        corpus, splits, problems = source.corpus, _splits(source, config), list[str]()
+        found, refusals = _splits(source, config)
+        corpus, problems = source.corpus, list[str]()
     except Problems as error:
         corpus, problems = error.corpus or Corpus([], per_clip=False), error.problems
-    parts = {name: own for name in PARTITIONS if (own := corpus.partition(name))}
+    parts = {name: corpus.partition(name) for name in PARTITIONS if corpus.partition(name)}
+    if not parts and found:
+        parts = next(iter(found.values())).partitions()
     return {
         "corpus": adapter.name,
         **{key: getattr(adapter, key) for key in ("licence", "citation", "source", "published")},
@@ -45,7 +50,8 @@ def inspect(
         **_extent(corpus.recordings),
         "partitions": {name: len(own) for name, own in parts.items()},
         "by_partition": {name: _extent(own) for name, own in parts.items()},
-        "splits": splits,
+        "splits": {task: _described(each) for task, each in found.items()}
+        | {task: {"reported": {}, "folds": [], "notes": [why]} for task, why in refusals.items()},
         **{
             key: value
             for task in all_tasks().values()
@@ -59,25 +65,26 @@ def inspect(
     }
 
 
-def _splits(source: LoadedCorpus, config: Config) -> dict[str, Any]:
-    """For each task that the corpus has labels for: who is reported, and who is in each fold."""
-    found: dict[str, Any] = {}
+def _splits(source: LoadedCorpus, config: Config) -> tuple[dict[str, CorpusSplits], dict[str, str]]:
+    """By the tasks that the corpus has labels for: its splits, or why it has none."""
+    found, refusals = {}, {}
     for name, task in all_tasks().items():
         try:
-            splits = task.default_splits(source, config.folds, config.report)
+            found[name] = task.default_splits(source, config.folds, config.report)
         except Problems:
             raise
         except UserError as error:
             # Too few speakers for one task are no fault of the corpus.
-            found[name] = {"reported": {}, "folds": [], "notes": [str(error)]}
-            continue
-        if splits:
-            found[name] = {
-                "reported": {partition: splits.speakers(own) for partition, own in splits.reported.items()},
-                "folds": [splits.speakers(split.test) for split in splits.splits if splits.cross_validated],
-                "notes": [*splits.notes, *map(splits.speakers_note, splits.reported)],
-            }
-    return found
+            refusals[name] = str(error)
+    return {name: splits for name, splits in found.items() if splits}, refusals
+
+
+def _described(splits: CorpusSplits) -> dict[str, Any]:
+    return {
+        "reported": {partition: splits.speakers(own) for partition, own in splits.reported.items()},
+        "folds": [splits.speakers(split.test) for split in splits.splits if splits.cross_validated],
+        "notes": [*splits.notes, *map(splits.speakers_note, splits.reported)],
+    }
 
 
 def _extent(recordings: list[Recording]) -> dict[str, Any]:

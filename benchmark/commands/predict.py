@@ -26,7 +26,7 @@ from ..features.pretrained import Pretrained
 from ..models.component import ComponentSpec
 from ..models.method import Method, Setup
 from ..models.registry import load_registry
-from ..storage.migrations.methods import method_settings, method_weights
+from ..storage.migrations.methods import method_settings
 from ..storage.migrations.runs import restore_feature
 from ..storage.plan_record import PlanRecord
 from ..storage.store import Store
@@ -60,7 +60,7 @@ def predict(
         check_outputs([each], kinds.split(), files)[0] if each else None for kinds, each in outputs.items()
     )
     store = _run_folder(Path(run).expanduser(), method)
-    # New audio is heard once, and may be private, so nothing of it stays in the cache.
+    # New audio is read once, and may be private, so nothing of it stays in the cache.
     with temporary_cache():
         model = _Model(store, settings or {}, plugins, choose_devices(device)[0])
         speeches = list(zip(files, read_all(model.read, files), strict=True))
@@ -170,7 +170,7 @@ class _Model:
         if source_hash(choice.cls) != record["source"]:
             _warn(f"Warning: {record['method']}'s code has changed since this run, so its values may too.")
         try:
-            self.method.restore(method_weights(store.read_arrays("weights.safetensors")[0], record))
+            self.method.restore(store.read_arrays("weights.safetensors")[0])
         except Exception as error:
             raise UserError(f"{store.root}: its weights do not fit the method ({explain(error)})") from error
         self.stored = store.read_json("readout.json")

@@ -33,7 +33,11 @@ class Example:
     speech: Speech
     speaker: int
     labels: Labels
-    group: int = 0
+    group: int = -1
+
+    def __post_init__(self) -> None:
+        if self.group < 0:
+            object.__setattr__(self, "group", self.speaker)
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,7 @@ class ProgressTracker:
             (start, first), (end, last) = marks[0], marks[-1]
             if last > first:
                 typical.setdefault(self.left[folder].kind, (end - start) / (last - first))
-        trained = {folder: run.kind for folder, run in self.left.items() if not run.choice.cls.anchor}
+        trained = {folder: run.kind for folder, run in self.left.items() if not run.choice.cls.baseline}
         if not (known := [typical[kind] for kind in set(trained.values()) & set(typical)]):
             return ""
         shares = {folder: marks[-1][1] for folder, marks in self._marks.items()}

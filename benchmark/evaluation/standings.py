@@ -52,7 +52,7 @@ class Standing:
 class Column:
     """Judges scores, given as (method, seed or speaker, value). A speaker's seeds are averaged.
 
-    `better` is "greater", "less" or the value to be nearest to. Anchors neither get nor give marks. An
+    `better` is "greater", "less" or the value to be nearest to. Baselines neither get nor give marks. An
     `incomplete` method, which lacks some runs, gets none, because the seeds that are left may flatter it.
     """
 
@@ -61,7 +61,7 @@ class Column:
         scores: Iterable[tuple[str, Hashable, float]],
         better: str | float,
         rules: Rules,
-        anchors: Collection[str] = (),
+        baselines: Collection[str] = (),
         incomplete: Collection[str] = (),
         metric: str = "",
     ) -> None:
@@ -77,19 +77,19 @@ class Column:
             m: own if isinstance(better, str) else _offsets(own, better) for m, own in shown.items()
         }
         self.differences = self.compare(list(self.samples.values()))
-        self._anchor = anchor = np.array([method in anchors for method in values])
+        self._baseline = baseline = np.array([method in baselines for method in values])
         self._pairs = ~np.eye(len(values), dtype=bool)
-        self._ranked = self._pairs & np.logical_and.outer(~anchor, ~anchor)
+        self._ranked = self._pairs & np.logical_and.outer(~baseline, ~baseline)
         self.p = np.where(self._pairs, self.differences.p(self.alternative), np.nan)
         self.p_adjusted = self.p.copy()
-        # Pairs with an anchor form a second family, so that they cost the others no power.
+        # Pairs with a baseline form a second family, so that they cost the others no power.
         for family in (self._ranked, ~self._ranked) if rules.correction == "holm" else ():
             self.p_adjusted[family] = holm(self.p[family])
 
         #: Whether a is significantly better than b.
         self.wins = self.p_adjusted < ALPHA
         # Nobody has been shown to beat a method of which no run survives.
-        self._all_here = all(method in values or method in anchors for method in incomplete)
+        self._all_here = all(method in values or method in baselines for method in incomplete)
         best, tied = self._ties(np.array([method not in incomplete for method in values]))
         self.standings = {}
         for index, (method, sample) in enumerate(shown.items()):
@@ -111,14 +111,14 @@ class Column:
     def _ties(self, complete: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Who has the best mean, and who ties with it: down the means, until one is beaten.
 
-        So noise makes no tie. Where a pair has no test, the better mean beats the other. Anchors and methods
-        that are not `complete` can beat others, and get neither.
+        So noise makes no tie. Where a pair has no test, the better mean beats the other. Baselines and
+        methods that are not `complete` can beat others, and get neither.
         """
         means = np.array([sum(sample.values()) / len(sample) for sample in self.samples.values()])
         costs = -means if self.alternative == "greater" else means
         ahead = costs[:, None] < costs - rounding(np.abs(costs), self._scale)
         beaten = (self.wins | (ahead & np.isnan(self.p))).any(axis=0)
-        eligible = ~self._anchor & np.isfinite(means)
+        eligible = ~self._baseline & np.isfinite(means)
         costs = np.where(eligible, costs, np.inf)
         leader = costs.argmin()
         tested = eligible & np.isfinite(self.p[leader])
@@ -129,7 +129,7 @@ class Column:
 
     def untested(self) -> dict[str, list[str]]:
         """By reason, the methods with an untested pair: those with no test at all, if there are such."""
-        pairs = self._pairs & ~np.logical_and.outer(self._anchor, self._anchor)
+        pairs = self._pairs & ~np.logical_and.outer(self._baseline, self._baseline)
         missing, tests, found = pairs & np.isnan(self.p), self.differences.test, {}
         never = (missing == pairs).all(axis=1)
         for test in np.unique(tests[missing]):
@@ -138,20 +138,20 @@ class Column:
             found[str(test).removeprefix("none: ")] = [self.methods[at] for at in np.flatnonzero(culprits)]
         return found
 
-    def unbeaten_anchors(self) -> dict[str, list[str] | None]:
-        """The anchors that no method is shown to beat, with the methods tested against each: None for all."""
+    def unbeaten_baselines(self) -> dict[str, list[str] | None]:
+        """The baselines that nobody is shown to beat, with the methods tested against each: None for all."""
         found = {}
-        for index in np.flatnonzero(self._anchor & ~self.wins[~self._anchor].any(axis=0)):
-            tested = ~self._anchor & np.isfinite(self.p[:, index])
+        for index in np.flatnonzero(self._baseline & ~self.wins[~self._baseline].any(axis=0)):
+            tested = ~self._baseline & np.isfinite(self.p[:, index])
             if tested.any():
-                everyone = self._all_here and (tested | self._anchor).all()
+                everyone = self._all_here and (tested | self._baseline).all()
                 found[self.methods[index]] = (
                     None if everyone else [self.methods[at] for at in np.flatnonzero(tested)]
                 )
         return found
 
     def tests(self) -> dict[str, Any]:
-        """`TEST_FIELDS` for each ordered pair: those without an anchor first."""
+        """`TEST_FIELDS` for each ordered pair: those without a baseline first."""
         pairs = np.concatenate([np.argwhere(self._ranked), np.argwhere(self._pairs & ~self._ranked)])
         at, each, names = tuple(pairs.T), self.differences, np.array(self.methods, object)
         half = each.margin

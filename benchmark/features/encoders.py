@@ -164,7 +164,7 @@ def _load(encoder: Encoder, device: str) -> Encode:
     if encoder.whisper:
         return lambda samples: _whisper(model, prepared(samples))
     encode = _wav2vec2(model)
-    # A step hears 400 samples and advances by 320, so this centres two of them on each frame.
+    # A step covers 400 samples and advances by 320, so this centres two of them on each frame.
     return lambda samples: encode(prepared(np.pad(samples, 40)))
 
 

@@ -17,7 +17,7 @@ from . import encoders
 from .encoders import MOST_FRAMES, Encoder, find
 from .feature import Feature
 
-#: A window of a long recording hears this many frames on either side of those that it gives.
+#: A window of a long recording has this many frames on either side of those that it gives.
 _CONTEXT = 75
 #: All layers of every frame would fill a disk.
 _FRAME_LAYERS = 4

@@ -6,15 +6,19 @@ from typing import Any
 from ..base.files import digest
 from ..base.fingerprint import is_harness
 from ..base.settings import Configurable
+from ..features.smile import Egemaps
 from .component import ComponentSpec
 
 
-def behaviour(choice: ComponentSpec, per_clip: bool) -> str:
+def behaviour(choice: ComponentSpec, per_clip: bool, supplied: bool) -> str:
     """A hash that is equal, within this process, for methods whose code and effective settings are."""
     method = choice.build()
     # A subclass may have its own use for a setting that its base ignores.
     used = _used_by_subclasses(choice.cls)
-    ignored = method.ignored(per_clip) - used
+    ignored = method.ignored(per_clip)
+    if supplied and type(method.feature) is Egemaps:
+        ignored |= method.feature.setting_types().keys()
+    ignored -= used
     if used & {"name", "__name__", "__qualname__"}:
         return digest(choice.cls.name, method.settings())
     settings = {name: value for name, value in method.settings().items() if name not in ignored}

@@ -115,8 +115,8 @@ class Learner(Configurable, ABC):
 
     name: ClassVar[str]
     task: ClassVar[str]
-    #: An anchor is shown and can be compared, but stays out of the marks.
-    anchor: ClassVar[bool] = False
+    #: A baseline is shown and can be compared, but stays out of the marks.
+    baseline: ClassVar[bool] = False
     #: Whether it heeds `setup.precision`. Otherwise that is always "float32", and changing it reruns nothing.
     reducible: ClassVar[bool] = False
     #: Whether it calls `as_scored`. Otherwise another median filter needs no new training.

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ..base.errors import NotFinite
 from ..base.ragged import row_order
@@ -100,12 +101,12 @@ class Prediction:
         """A copy after a centred median filter over an odd number of rows."""
         if frames == 1:
             return self.map(np.array)
-        return self._smoothed(lambda array: median_filter(array, frames), self.distribution)
+        windows = sliding_window_view(np.pad(np.arange(len(self.mean)), frames // 2, "symmetric"), frames)
+        return self._smoothed(lambda array: median_filter(array, frames), windows)
 
     def averaged(self) -> "Prediction":
         """One row for all. Its distribution has the shape of the middle row's."""
-        middle = self[len(self.mean) // 2 :][:1]
-        return self._smoothed(lambda array: array.mean(0, keepdims=True), middle.distribution)
+        return self._smoothed(lambda array: array.mean(0, keepdims=True), np.arange(len(self.mean))[None])
 
     def evaluated(self, labels: Labels, columns: Sequence[int]) -> "Prediction":
         """The prediction with its distribution as values at the ratings, which need no plugin to be scored.
@@ -120,13 +121,18 @@ class Prediction:
             parts.append(replace(part, distribution=Evaluated.at(labels[rows].ratings, part.distribution)))
         return self.join(parts)[row_order(batches)]
 
-    def _smoothed(
-        self, smooth: Callable[[np.ndarray], np.ndarray], shape: Distribution | None
-    ) -> "Prediction":
-        """Smooth means and deviations, and move `shape` to them, whatever its parameters are."""
-        moved = None
-        if self.distribution and shape:
-            moved = shape.moved(smooth(self.distribution.mean()), smooth(self.distribution.deviation()))
+    def _smoothed(self, smooth: Callable[[np.ndarray], np.ndarray], windows: np.ndarray) -> "Prediction":
+        """Smooth means and deviations, and move the distribution to them, whatever its parameters are.
+
+        `windows` has the rows behind each smoothed one.
+        """
+        moved, given = None, self.distribution
+        if given:
+            mean, deviation = smooth(given.mean()), smooth(given.deviation())
+            if _is_bounded(given):
+                moved = _nearest(given, windows, mean, deviation)
+            else:
+                moved = given[windows[:, windows.shape[1] // 2]].moved(mean, deviation)
         return Prediction(smooth(self.mean), None if self.spread is None else smooth(self.spread), moved)
 
     def _like(self, arrays: dict[str, np.ndarray]) -> "Prediction":
@@ -147,6 +153,25 @@ def median_filter(array: np.ndarray, frames: int) -> np.ndarray:
     columns = np.pad(array.reshape(len(array), -1), ((half, half), (0, 0)), mode="symmetric").T
     filtered = [ndimage.median_filter(column, frames)[half : half + len(array)] for column in columns]
     return np.stack(filtered, axis=1).reshape(array.shape)
+
+
+def _is_bounded(given: Distribution) -> bool:
+    if is_built_in(given):
+        return False
+    far = given.mean()[..., None] + given.deviation()[..., None] * np.array([-20, 20])
+    with np.errstate(all="ignore"):
+        return not np.isfinite(given.log_density(far)).all()
+
+
+def _nearest(
+    given: Distribution, windows: np.ndarray, mean: np.ndarray, deviation: np.ndarray
+) -> Distribution:
+    """Each window's distribution nearest to the moments. Moving it could put ratings off its support."""
+    distances = (given.mean()[windows] - mean[:, None]) ** 2
+    distances += (given.deviation()[windows] - deviation[:, None]) ** 2
+    rows = np.take_along_axis(windows, distances.argmin(axis=1), axis=1)
+    # Rescaled by nothing, so that it is of one class with the recordings whose distribution is moved.
+    return given[rows, np.arange(rows.shape[1])].rescaled(1, 0)
 
 
 def _prefix(distribution: Distribution) -> str:

@@ -83,7 +83,12 @@ class Wrapper(Method):
 def _combined(wrapper: type[Wrapper], base: type[Method]) -> type[Wrapper]:
     # The base's module, so that a user's base stays the user's to the run's key and to the workers.
     home = {"__module__": base.__module__, "__qualname__": f"{wrapper.__name__}.<locals>.{base.__qualname__}"}
-    names = {"name": f"{wrapper.name}:{base.name}", "base": base, "anchor": False, "__doc__": wrapper.__doc__}
+    names = {
+        "name": f"{wrapper.name}:{base.name}",
+        "base": base,
+        "baseline": False,
+        "__doc__": wrapper.__doc__,
+    }
     names["calibrates"] = wrapper.calibrates or base.calibrates
     names["min_raters"] = max(wrapper.min_raters, base.min_raters)
     return type(f"{wrapper.__name__}Of{base.__name__}", (wrapper, base), home | names)

@@ -65,7 +65,7 @@ class Table:
         """The notes for a format that has bold type."""
         bold = any(cell.tied for panel in self.panels for row in panel.rows for cell in row)
         return [
-            "Bold is the best mean, anchors aside, and underlined ties with it. No row significantly beats "
+            "Bold is the best mean, baselines aside, and underlined ties with it. No row significantly beats "
             "those."
         ] * bold + self.notes
 

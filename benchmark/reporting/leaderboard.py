@@ -114,7 +114,7 @@ def panels_of(
 def mark_notes(results: Results, sections: Sequence[Section], metrics: Sequence[str] = ()) -> list[str]:
     """The notes on the cells and marks of `panels_of`."""
     panels = panels_of(results, sections, metrics)
-    return list(statements.statistics(panels, results.rules, results.record.anchors))
+    return list(statements.statistics(panels, results.rules, results.record.baselines))
 
 
 def method_cells(results: Results, section: Section) -> dict[str, Cell]:

@@ -120,7 +120,7 @@ class Results:
         self._columns = {
             (section.place, target): {
                 metric: Column(
-                    scores, better, rules, self.record.anchors, self._incomplete(section, scores), metric
+                    scores, better, rules, self.record.baselines, self._incomplete(section, scores), metric
                 )
                 for metric, better in self.better.items()
                 if (scores := cells.get((section.place, target, metric)))

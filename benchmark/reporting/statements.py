@@ -44,7 +44,7 @@ def procedure(rules: Rules) -> str:
     )
 
 
-def statistics(panels: Panels, rules: Rules, anchors: Sequence[str]) -> Iterator[str]:
+def statistics(panels: Panels, rules: Rules, baselines: Sequence[str]) -> Iterator[str]:
     """How the cells and the marks are made, and where there is no test."""
     columns = [(title, metric, column) for title, each in panels for metric, column in each.items()]
     limit = {
@@ -54,30 +54,32 @@ def statistics(panels: Panels, rules: Rules, anchors: Sequence[str]) -> Iterator
     }
     yield f"Cells are the mean ± standard deviation over {unit(panels, rules)}. {limit[rules.over]}"
     aims = {metric: column.better for _, metric, column in columns if not isinstance(column.better, str)}
-    present = [anchor for anchor in anchors if any(anchor in column.standings for *_, column in columns)]
+    present = [
+        baseline for baseline in baselines if any(baseline in column.standings for *_, column in columns)
+    ]
     yield (
         f"** is better than all other methods in its column, and * better than some: {procedure(rules)}."
         + (" Uncorrected, equal methods often get marks." if rules.correction == "none" else "")
         + "".join(f" {metric} is tested by its mean's distance from {aim:g}." for metric, aim in aims.items())
-        + (f" Anchors stay out of the marks: {listed(present)}." if present else "")
+        + (f" Baselines stay out of the marks: {listed(present)}." if present else "")
     )
     if any((column.differences.test == LOPSIDED).any() for *_, column in columns):
         yield "Where a few seeds meet more than twice as many, the test has the few's degrees of freedom."
     missing = ((why, name) for *_, c in columns for why, names in c.untested().items() for name in names)
     for reason, methods in grouped(missing).items():
         yield f"Some comparisons of {listed(methods)} have no test, and so no mark: {reason}."
-    for anchor in present:
-        yield from _unbeaten(panels, anchor)
+    for baseline in present:
+        yield from _unbeaten(panels, baseline)
 
 
-def _unbeaten(panels: Panels, anchor: str) -> Iterator[str]:
-    """Where no test shows a method to beat `anchor`. A note speaks only of the methods that were tested."""
+def _unbeaten(panels: Panels, baseline: str) -> Iterator[str]:
+    """Where no test shows a method to beat `baseline`. A note speaks only of the methods that were tested."""
     cases: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for title, columns in panels:
         for metric, column in columns.items():
-            unbeaten = column.unbeaten_anchors()
-            if anchor in unbeaten:
-                cases[listed(unbeaten[anchor] or [])].append((metric, title))
+            unbeaten = column.unbeaten_baselines()
+            if baseline in unbeaten:
+                cases[listed(unbeaten[baseline] or [])].append((metric, title))
     for tested, found in cases.items():
         alike = grouped((tuple(titles), metric) for metric, titles in grouped(found).items())
         places = "; ".join(
@@ -85,9 +87,9 @@ def _unbeaten(panels: Panels, anchor: str) -> Iterator[str]:
             for titles, metrics in alike.items()
         )
         if tested:
-            yield f"On {places}, only {tested} could be tested against {anchor}, without a significant gain."
+            yield f"On {places}, only {tested} could be tested against {baseline}, with no significant gain."
         else:
-            yield f"No method is significantly better than {anchor} on {places}."
+            yield f"No method is significantly better than {baseline} on {places}."
 
 
 def _some(titles: Sequence[str], total: int) -> str:

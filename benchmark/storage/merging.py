@@ -78,7 +78,7 @@ def plan_merge(sources: Sequence[Store]) -> Merge:
         " ".join(dict.fromkeys(plan.description for plan in plans)),
         len({entry.seed for entry in entries}),
         methods,
-        list(dict.fromkeys(anchor for plan in plans for anchor in plan.anchors)),
+        list(dict.fromkeys(baseline for plan in plans for baseline in plan.baselines)),
         sections,
         sorted(entries, key=lambda entry: entry.seed),
         list(dict.fromkeys(axis for plan in plans for axis in plan.axes)),

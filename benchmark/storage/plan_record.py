@@ -159,7 +159,7 @@ class PlanRecord:
     description: str
     seeds: int
     methods: dict[str, dict[str, object]]
-    anchors: list[str]
+    baselines: list[str]
     sections: list[Section]
     entries: list[Entry]
     axes: list[str]

@@ -52,7 +52,7 @@ def allocate(experiment: Experiment, device: str, jobs: Jobs, slurm: bool, split
         jobs = None
     if jobs is not None and (type(jobs) is not int or jobs < 1):
         raise UserError(f"--jobs {jobs}: give a whole number, at least 1")
-    trained = sum(not choice.cls.anchor for choice in experiment.methods.values())
+    trained = sum(not choice.cls.baseline for choice in experiment.methods.values())
     runs = max(trained * runs_per_method, 1)
     if slurm:
         devices = ["cuda:0" if config.slurm.gpus else "cpu"]

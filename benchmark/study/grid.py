@@ -118,13 +118,13 @@ def expand(
     return Grid([axis.column for axis in axes], variants, conditions, tests, axes)
 
 
-def distinct(grid: Grid, kinds: Collection[bool]) -> tuple[Grid, list[str]]:
+def distinct(grid: Grid, kinds: Collection[tuple[bool, bool]]) -> tuple[Grid, list[str]]:
     """The grid with equal methods once, and notes that say so. An axis without effect is refused.
 
-    `kinds` says for each corpus whether it rates clips.
+    `kinds` says for each corpus whether it rates clips, and whether it supplies features.
     """
     keys = {
-        label: tuple(behaviour(variant.choice, per_clip) for per_clip in kinds)
+        label: tuple(behaviour(variant.choice, *kind) for kind in kinds)
         for label, variant in grid.variants.items()
     }
     for axis in grid.axes:

@@ -51,7 +51,8 @@ def make_plan(experiment: Experiment, allocate: Callable[[int], Allocation], dis
     for problem in experiment.problems:
         display.say(f"Warning: {problem}")
     corpora = list(_stage(experiment, display))
-    grid, equals = distinct(experiment.grid, {staged.per_clip for _, staged in corpora})
+    setups = [staged.splits[0](experiment.config.first_seed).setup for _, staged in corpora]
+    grid, equals = distinct(experiment.grid, {(each.per_clip, each.supplied_width > 0) for each in setups})
     experiment = replace(experiment, grid=grid, notes=experiment.notes + equals)
     splits = sum(len(staged.splits) for _, staged in corpora)
     if splits * experiment.config.seeds * len(grid.variants) > MOST_RUNS:
@@ -186,7 +187,7 @@ def _record(
         experiment.config.description,
         experiment.config.seeds,
         {label: changed_settings(choice.build()) for label, choice in experiment.methods.items()},
-        [label for label, choice in experiment.methods.items() if choice.cls.anchor],
+        [label for label, choice in experiment.methods.items() if choice.cls.baseline],
         sections,
         entries=[],
         axes=list(dict.fromkeys([*experiment.grid.columns, *sections[0].condition])),

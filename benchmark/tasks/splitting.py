@@ -39,6 +39,14 @@ class CorpusSplits:
     def take(self, positions: np.ndarray) -> list[Recording]:
         return [self.recordings[at] for at in positions]
 
+    def partitions(self) -> dict[str, list[Recording]]:
+        """The recordings of the fixed split's partitions, or those that the folds are pooled over."""
+        first = self.splits[0]
+        fixed = {"train": first.train, "dev": first.validation, "test": first.test}
+        return {
+            name: self.take(own) for name, own in (self.reported if self.cross_validated else fixed).items()
+        }
+
     def speakers(self, positions: np.ndarray) -> list[str]:
         return sorted({recording.speaker for recording in self.take(positions)})
 

@@ -92,7 +92,6 @@ class StagedCorpus:
     """
 
     name: str
-    per_clip: bool
     sections: list[tuple[Section, Partition]]
     splits: list[Callable[[int], RunData]]
     everything: Callable[[int], RunData] | None = None

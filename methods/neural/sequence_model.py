@@ -23,6 +23,8 @@ from .pretrained import PretrainedFrontEnd
 from .temporal import Lstm, NoTemporalModel, TemporalModel
 from .trainer import Item, Schedule, Trainer
 
+_SEQUENCE_SECONDS = 12
+
 
 class SequenceModel(Method):
     """Builds, trains, applies and stores the network. A subclass gives the labels and outputs their meaning.
@@ -44,8 +46,8 @@ class SequenceModel(Method):
     schedule: Schedule = "constant"
     weight_decay: NonNegative = 0.0
     batch_size: Count = 5
-    sequence_seconds: Positive = 12.0
-    #: A length in rows, in place of `sequence_seconds`.
+    #: By default 12, unless `sequence_frames` gives the length in rows.
+    sequence_seconds: Positive | None = None
     sequence_frames: Count | None = None
     batch_clips: Annotated[int, Bounds(ge=32)] = 32
 
@@ -100,8 +102,8 @@ class SequenceModel(Method):
             found.add("dropout")
         if self.dropout == 0:
             found.add("dropout_passes")
-        if self.sequence_frames is not None:
-            found.add("sequence_seconds")
+        if self.sequence_seconds is not None:
+            found.add("sequence_frames")
         if per_clip:
             return found | {"sequence_seconds", "sequence_frames", "batch_size"}
         return found | {"batch_clips"}
@@ -112,7 +114,9 @@ class SequenceModel(Method):
 
     def cut_segments(self, speech: Speech) -> list[Segment]:
         """A recording's consecutive sequences, or the whole of a rated clip."""
-        frames = self.sequence_frames or rows_in(self.sequence_seconds, self.setup.frame_rate)
+        frames = rows_in(self.sequence_seconds or _SEQUENCE_SECONDS, self.setup.frame_rate)
+        if self.sequence_frames and not self.sequence_seconds:
+            frames = self.sequence_frames
         return cut(self.feature, speech, None if self.setup.per_clip else frames)
 
     def fit_network(

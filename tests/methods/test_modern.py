@@ -224,7 +224,7 @@ def test_a_wrapper_and_its_base_keep_out_of_each_others_way():
         scored(Panel.around(Meddler)())
 
 
-def test_the_histogram_anchor_shows_what_few_values_are_worth(tmp_path, clips):
+def test_the_histogram_baseline_shows_what_few_values_are_worth(tmp_path, clips):
     edit_table(clips, lambda t: t.assign(arousal=np.sign(t["arousal"]) / 2))
     scores = run(clips, tmp_path, ["constant", "histogram"]).query("target == 'arousal' and metric == 'nll'")
     table = pd.read_csv(clips)

@@ -79,7 +79,7 @@ def significance(results: Results, section: Section) -> Iterator[Picture]:
     caption = (
         "Each row's method against the one with the column's number, by "
         f"{statements.procedure(results.rules)}. "
-        f"The unit is {unit}. Pairs with an anchor are corrected apart."
+        f"The unit is {unit}. Pairs with a baseline are corrected apart."
     )
     yield canvas.picture(
         f"significance-{section.title}", "Significance", caption, cast.remark, footer(results, [section])

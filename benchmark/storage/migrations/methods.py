@@ -1,9 +1,7 @@
-"""The settings and weights of methods that earlier releases stored."""
+"""The settings of methods that earlier releases stored."""
 
 from collections.abc import Mapping
 from typing import Any
-
-import numpy as np
 
 #: Settings that a stored run may lack, with the values that give its behaviour.
 _EARLIER_DEFAULTS = {"dropout_passes": 0, "use_temporal": True, "clip_deviations": None}
@@ -12,8 +10,3 @@ _EARLIER_DEFAULTS = {"dropout_passes": 0, "use_temporal": True, "clip_deviations
 def method_settings(stored: Mapping[str, Any], known: Mapping[str, Any]) -> dict[str, Any]:
     """A stored run's settings, with those that its method has gained since."""
     return {name: value for name, value in _EARLIER_DEFAULTS.items() if name in known} | dict(stored)
-
-
-def method_weights(weights: dict[str, np.ndarray], record: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    """A stored run's weights under today's names. `record` is its run.json."""
-    return weights

@@ -14,6 +14,8 @@ _FLAGS = {
 
 def upgraded_plan(content: dict[str, Any]) -> dict[str, Any]:
     """The content of a plan.json, with all that today's has."""
+    if "anchors" in content:
+        content["baselines"] = content.pop("anchors")
     if "reduced" in content:
         return content
     for section in content["sections"]:

@@ -167,7 +167,6 @@ def _staged(source: LoadedCorpus, splits: CorpusSplits, options: Options) -> Sta
     )
     return StagedCorpus(
         source.name,
-        True,
         [(section, label(labelled))],
         [run_data(split.train, [held_out(split.test)]) for split in splits.splits],
         lambda seed: run_data(np.arange(len(folds)), [])(seed),

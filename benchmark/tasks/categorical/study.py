@@ -59,7 +59,7 @@ class Study:
             m for m in planned if m not in failed and all((m, k) in self._predicted for k in self.sections)
         ]
         self.incomplete = [method for method in planned if method not in self.methods]
-        self.rivals = [method for method in self.methods if method not in self.results.record.anchors]
+        self.rivals = [method for method in self.methods if method not in self.results.record.baselines]
 
     @cached_property
     def scores(self) -> dict[str, dict[str, np.ndarray]]:
@@ -75,7 +75,7 @@ class Study:
 
     @property
     def baseline(self) -> str | None:
-        """`svm`, or else the first method that is no anchor."""
+        """`svm`, or else the first method that is no baseline."""
         names = [method for method in self.rivals if self.results.record.about[method].name == "svm"]
         return next(iter(names + self.rivals), None)
 

@@ -159,7 +159,7 @@ def _tests(study: Study, stamp: list[str]) -> Iterator[Table]:
             ],
         ),
         [
-            "The n subjects are the emotions. Anchors are left out, sphericity is assumed, and p is not "
+            "The n subjects are the emotions. Baselines are left out, sphericity is assumed, and p is not "
             f"corrected. {caveat}",
             *stamp,
         ],

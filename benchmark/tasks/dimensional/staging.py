@@ -92,7 +92,7 @@ def stage(request: Request) -> Iterator[StagedCorpus]:
             for number, fold in enumerate(protocol.folds)
         ]
         everything = partial(_run_data, protocol.everything, []) if len(splits_data) > 1 else None
-        yield StagedCorpus(name, protocol.per_clip, sections, list(splits_data), everything)
+        yield StagedCorpus(name, sections, list(splits_data), everything)
 
 
 def _eval_set(source: Protocol, number: int, test: Protocol, partition: str) -> EvalSet:

@@ -35,7 +35,7 @@ class Own(Constant):
     """tests/formats/1-uneven-raters holds a run of this method under another name."""
 
     name = "again"
-    anchor = False
+    baseline = False
 
     def predict(self, speech):
         found = super().predict(speech)

@@ -26,9 +26,9 @@ def compared(folder, metric="ccc_mean", **methods):
     return tests, markdown, latex
 
 
-@pytest.mark.parametrize("anchor", [[0.5] * 3, [0.5]])
-def test_a_method_behind_an_anchor_without_a_test_is_not_bold(tmp_path, anchor):
-    _, markdown, latex = compared(tmp_path, constant=anchor, steady=[0.4] * 3, noisy=0.1 + 20 * NOISE)
+@pytest.mark.parametrize("baseline", [[0.5] * 3, [0.5]])
+def test_a_method_behind_a_baseline_without_a_test_is_not_bold(tmp_path, baseline):
+    _, markdown, latex = compared(tmp_path, constant=baseline, steady=[0.4] * 3, noisy=0.1 + 20 * NOISE)
     assert "Best, or tied" not in markdown
     assert r"\textbf{0.4" not in latex
     assert r"\underline{" not in latex
@@ -39,10 +39,10 @@ def test_methods_that_only_rounding_parts_are_best_together(tmp_path):
     assert "Best, or tied with it: a, b (" in markdown
 
 
-def test_the_note_on_an_anchor_speaks_only_of_tested_methods(tmp_path):
+def test_the_note_on_a_baseline_speaks_only_of_tested_methods(tmp_path):
     markdown = compared(tmp_path, constant=[0] * 3, steady=[0.8] * 3, noisy=NOISE)[1]
     assert "No method is significantly better" not in markdown
-    assert "only noisy could be tested against constant, without a significant gain" in markdown
+    assert "only noisy could be tested against constant, with no significant gain" in markdown
     assert "constant, steady have no test" in markdown
     assert (
         "No method is significantly better than constant" in compared(tmp_path, constant=[0] * 3, a=NOISE)[1]

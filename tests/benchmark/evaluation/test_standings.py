@@ -7,9 +7,9 @@ from lubench.evaluation.standings import Column, Rules
 NOISE = np.array([-0.01, 0.0, 0.01])
 
 
-def column(better="greater", anchors=(), failed=(), correction="holm", **methods):
+def column(better="greater", baselines=(), failed=(), correction="holm", **methods):
     scores = [(m, seed, value) for m, values in methods.items() for seed, value in enumerate(values)]
-    return Column(scores, better, Rules("seeds", correction), anchors, failed)
+    return Column(scores, better, Rules("seeds", correction), baselines, failed)
 
 
 def stars(*arguments, **keywords):
@@ -29,15 +29,15 @@ def test_marks_follow_each_metrics_direction():
     assert stars(0.9, **values) == {"middle": "**", "high": "*"}
 
 
-def test_an_anchor_is_compared_but_changes_no_mark_or_correction():
+def test_a_baseline_is_compared_but_changes_no_mark_or_correction():
     plain = {"a": 0.5 + NOISE, "b": 0.501 + NOISE}
-    anchored = column(anchors=["constant"], **plain, constant=[0, 0, 0])
-    assert not any(each.mark for each in anchored.standings.values())
-    assert anchored.wins[0, 2]
-    assert anchored.p_adjusted[1, 0] == column(**plain).p_adjusted[1, 0]
-    assert anchored.unbeaten_anchors() == {}
-    above = {"anchors": ["constant"], **plain, "constant": [0.9] * 3}
-    assert (column(**above).unbeaten_anchors(), ties(**above)) == ({"constant": None}, [])
+    with_baseline = column(baselines=["constant"], **plain, constant=[0, 0, 0])
+    assert not any(each.mark for each in with_baseline.standings.values())
+    assert with_baseline.wins[0, 2]
+    assert with_baseline.p_adjusted[1, 0] == column(**plain).p_adjusted[1, 0]
+    assert with_baseline.unbeaten_baselines() == {}
+    above = {"baselines": ["constant"], **plain, "constant": [0.9] * 3}
+    assert (column(**above).unbeaten_baselines(), ties(**above)) == ({"constant": None}, [])
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_no_mark_and_no_tie_without_a_test(a, b, why):
 def test_a_method_with_a_failed_run_gets_no_mark_and_hands_its_place_to_nobody():
     values = {"failed": ["a"], "a": 0.9 + NOISE[:2], "b": 0.1 + NOISE, "c": 0.101 + NOISE}
     assert (stars(**values), ties(**values)) == ({}, [])
-    assert column(anchors=["k"], k=[0.5] * 3, **values).unbeaten_anchors() == {}
+    assert column(baselines=["k"], k=[0.5] * 3, **values).unbeaten_baselines() == {}
     values["a"] = 0.102 + NOISE[::2]
     assert ties(**values) == ["b", "c"]
 

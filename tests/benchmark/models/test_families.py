@@ -193,3 +193,17 @@ def test_a_control_is_calibrated_on_the_filtered_means(tmp_path, traces):
     # The filter removes most of the jitter of 0.3, and leaves the raters' 0.1.
     assert deviations[0] > 0.28
     assert deviations[1] < 0.2
+
+
+class Bounded(Jittery):
+    name = "bounded"
+
+    def distribution(self, mean, deviation):
+        return Uniform(np.full_like(mean, -1), 1 + 3 * np.abs(mean))
+
+
+def test_the_median_filter_keeps_a_bounded_distribution_on_its_support(tmp_path, traces):
+    edit_table(traces, lambda table: table.assign(arousal=table["arousal"].mask(table["rater"] == "r0", -1)))
+    raw, filtered = (study(tmp_path / "out", traces, [Bounded], seeds=1, median_filter=s) for s in (0, 0.5))
+    assert values(filtered)["nll"] == pytest.approx(values(raw)["nll"], abs=0.1)
+    assert values(filtered)["kl_gaussian"] < values(raw)["kl_gaussian"]

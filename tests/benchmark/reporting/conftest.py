@@ -19,7 +19,7 @@ class Epochs(Loudness):
 
 class Broken(Constant):
     name = "broken"
-    anchor = False
+    baseline = False
 
     def fit(self, train):
         raise ValueError(r"</p> 100% \broken{")

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lubench
-from helpers import Loudness, command, edit_table, entries, predictions, run, study, tone, trained
+from helpers import Loudness, command, edit_table, entries, predictions, run, study, trained
 from lubench import RunsFailed, UserError
 from lubench.data.splits import make_splits
 from lubench.datasets.synthetic_emotions import SyntheticEmotions
@@ -79,7 +79,7 @@ def write_sessions(folder, changed=""):
         odd = session == changed
         rng = np.random.default_rng([number, odd])
         level = np.convolve(rng.normal(size=140), np.hanning(15), "same")[:125] / 3
-        samples = tone(5, 0.05 * (1 + 4 * odd), 140 + 17 * number) * np.repeat(np.exp(level), 640)
+        samples = rng.normal(0, 0.02 * (1 + 4 * odd), 80_000) * np.repeat(np.exp(level), 640)
         soundfile.write(folder / f"{number}.wav", samples.clip(-1, 1), 16_000)
         lagged = np.roll(level, 40 if odd else 4) * (3 + 6 * odd)
         for rater in range(4):
@@ -239,3 +239,33 @@ def test_a_classifier_has_parallel_folds_stored_weights_and_predict(tmp_path, ca
     assert json.loads((out / "plan.json").read_text())["sections"][0]["speakers"] == sorted(
         set(truth.speakers)
     )
+
+
+def test_ridge_on_real_traces_is_level_with_the_reference(tmp_path, real_data):
+    """The reference is a ridge on each frame of the 1,032 excerpts, with a ccc_mean of .667 and .443."""
+    table = pd.read_csv(real_data / "deam-features/ratings.csv").query("year < 2015")
+    table["features"] = f"{real_data}/deam-features/" + table["features"]
+    table.to_csv(tmp_path / "ratings.csv", index=False)
+    settings = {"feature_rate": 2, "feature_window": 1, "folds": 5, "median_filter": 0}
+    scores = run(tmp_path / "ratings.csv", tmp_path / "out", ["ridge", "e2e"], **settings)
+    found = scores.query("metric == 'ccc_mean'").set_index(["method", "target"])["value"]
+    assert found["ridge"].to_dict() == pytest.approx({"arousal": 0.667, "valence": 0.443}, abs=0.04)
+    assert [entry["status"] for entry in entries(tmp_path / "out")] == ["finished", "declined"]
+
+
+def test_supplied_features_run_in_folds_and_predict(tmp_path, traces):
+    table, rng = pd.read_csv(traces).drop(columns="partition"), np.random.default_rng(0)
+    for number, (file, rows) in enumerate(table.groupby("file")):
+        np.save(traces.parent / f"{file}.npy", rows["arousal"].mean() + rng.normal(0, 0.01, (10 + number, 3)))
+    table.assign(features=table["file"] + ".npy").drop(columns="file").to_csv(traces, index=False)
+    names, out = ["ridge", "mtl-pu", "t-lu"], tmp_path / "out"
+    scores = run(traces, out, names, feature_rate=10, folds=3, label_delay="auto", median_filter=0.3)
+    assert scores.query("method == 'ridge' and metric == 'ccc_mean'")["value"].min() > 0.9
+    assert "needs audio" in entries(out)[2]["reason"]
+    found = lubench.predict(out, traces.parent / "audio/0.wav.npy", method="ridge")
+    np.testing.assert_allclose(found["time"], np.arange(1, 11) / 10)
+    np.testing.assert_allclose(found["arousal_mean"], predictions_of_first(out), atol=1e-5)
+
+
+def predictions_of_first(out):
+    return Store(out).read_arrays(entries(out)[0]["predictions"])[0]["mean"][:10, 0]

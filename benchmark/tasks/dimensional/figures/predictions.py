@@ -80,7 +80,7 @@ def learning_curves(results: Results, section: Section) -> Iterator[Picture]:
 def traces(results: Results, section: Section) -> Iterator[Picture]:
     """Which rows and which seed are drawn follows a rule that no prediction enters."""
     entries = _finished(results, section)
-    rivals = entries.keys() - set(results.record.anchors)
+    rivals = entries.keys() - set(results.record.baselines)
     cast = MethodStyles(results, rivals & _having(results, section, "ccc_std") or rivals or entries)
     firsts = [entries[method][0] for method in cast.methods]
     whole = results.scorer.truth(firsts[0].labels)

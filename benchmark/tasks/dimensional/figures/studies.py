@@ -30,7 +30,7 @@ def _transfer_map(results: Results, matrix: Matrix, metric: str) -> Iterator[Pic
     sections, trains, tests = list(matrix.sections.values()), matrix.corpora(0), matrix.corpora(1)
     columns = [c for _, each in panels_of(results, sections, [metric]) for c in each.values()]
     cast = MethodStyles(
-        results, {m for column in columns for m in column.methods} - set(results.record.anchors)
+        results, {m for column in columns for m in column.methods} - set(results.record.baselines)
     )
     if not cast.methods or len(trains) > _MOST_COLUMNS:
         return
