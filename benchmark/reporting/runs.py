@@ -24,9 +24,10 @@ Times = dict[str, dict[str, Timing]]
 
 
 def time_note(results: Results) -> str:
+    folds = " A seed's folds are added up." if any(entry.folds for entry in results.record.entries) else ""
     return (
-        f"Wall-clock seconds of training, {results.task.timed}. They depend on the machine and its load, and "
-        "are not tested."
+        f"Wall-clock seconds of training, {results.task.timed}.{folds} They depend on the machine and its "
+        "load, and are not tested."
     )
 
 
