@@ -6,8 +6,9 @@
   for a distribution's family.
 - An adapter's result: `Findings` gathers notes, cautions, problems and what is left out, and makes the
   `Corpus`. `Problems` is several errors in one, and `unknown` words the one for a wrong name.
-- Reading files: `read_text`, `read_features`, `probe` and `read_part` for stretches of audio, `read_pairs`
-  and `PAIRS` for facial markers, and `refuse_hollow` for an empty file or a Git LFS pointer.
+- Reading files: `read_text`, `read_features` and `read_supplied`, `probe` and `read_part` for stretches of
+  audio, `read_pairs` and `PAIRS` for facial markers, and `refuse_hollow` for an empty file or a Git LFS
+  pointer.
 - Reading tables: `Sheet`, `recode` and `WORKBOOK_SUFFIXES`. `far_outside` finds codes among ratings, and
   `is_summary` a name such as "mean" among raters, which `ADVICE` explains.
 - Names as people type them: `folded`, `loose`, `respell`, `respelled`, `partition_name` and `Locator`.
@@ -33,7 +34,7 @@ from .base.workbook import WORKBOOK_SUFFIXES
 from .data.audio import FRAME_RATE, FRAME_SAMPLES, SAMPLE_RATE, SPEECH_DTYPE
 from .data.audio_files import probe, read_part
 from .data.corpus_cache import CorpusCache
-from .data.feature_files import read_features
+from .data.feature_files import read_features, read_supplied
 from .data.findings import Findings
 from .data.labels import RATERS_FOR_SPREAD, RATERS_FOR_T
 from .data.outliers import far_outside
@@ -79,6 +80,7 @@ __all__ = [
     "read_features",
     "read_pairs",
     "read_part",
+    "read_supplied",
     "read_text",
     "recode",
     "refuse_hollow",

@@ -24,7 +24,7 @@ from lubench.kit import (
     folded,
     is_summary,
     partition_name,
-    read_features,
+    read_supplied,
     recode,
     respell,
     to_frames,
@@ -152,25 +152,9 @@ class Table(Adapter):
         speech = Speech.from_file(folder / named["file"]) if "file" in named else None
         if "features" in named:
             path = folder / named["features"]
-            values = read_features(path, self.feature_rate)
-            try:
-                speech = self._with_features(speech, values if traces else np.atleast_2d(values))
-            except UserError as error:
-                raise UserError(f"{path}: {error}") from error
+            speech = read_supplied(path, self.feature_rate, self.feature_window, not traces, speech)
         assert speech
         return speech.at_frame_rate(self.frame_rate or self.feature_rate or FRAME_RATE) if traces else speech
-
-    def _with_features(self, audio: Speech | None, values: np.ndarray) -> Speech:
-        if self.feature_rate:
-            make = audio.with_features if audio else Speech.from_features
-            return make(values, self.feature_rate, self.feature_window)
-        # Rows without times describe the whole clip.
-        mean = Speech.from_features(values, FRAME_RATE).features().mean(axis=0, keepdims=True)
-        return (
-            audio.with_features(mean, FRAME_RATE, audio.seconds)
-            if audio
-            else Speech.from_features(mean, FRAME_RATE)
-        )
 
     def _values(self, sheet: Sheet, target: str, findings: Findings) -> np.ndarray:
         low, high = self.scale or (-1e9, 1e9)

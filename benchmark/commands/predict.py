@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..base.errors import UserError, explain, unknown
+from ..base.errors import Declined, UserError, explain, unknown
 from ..base.files import check_outputs, temporary_cache, write_atomically
 from ..base.fingerprint import source_hash
 from ..base.hardware import choose_devices, computing_with
@@ -19,7 +19,7 @@ from ..base.tables import csv_text
 from ..base.validation import checked
 from ..data.audio import Speech
 from ..data.audio_files import read_whole
-from ..data.feature_files import read_features
+from ..data.feature_files import read_supplied
 from ..data.findings import read_all
 from ..features.drift import has_drifted
 from ..features.pretrained import Pretrained
@@ -67,7 +67,10 @@ def predict(
         for file, speech in speeches:
             _warn_if_empty(file, speech)
         with computing_with(cores(), model.method.setup.device):
-            table = model.task.predict_files(model.method, model.stored, speeches, **model.options)
+            try:
+                table = model.task.predict_files(model.method, model.stored, speeches, **model.options)
+            except Declined as error:
+                raise UserError(f"{store.root}: its method cannot take these files: {error}") from error
     picture = model.task.plot(table, model.method, model.about) if plot else None
     if out:
         write_atomically(out, csv_text(table))
@@ -86,10 +89,12 @@ def _run_folder(folder: Path, method: str | None) -> Store:
             "Leave out --method" if store.has("run.json") else "Give an output folder, or runs/METHOD/seed..."
         )
         raise UserError(f"{folder}: has no plan.json{' or run.json' * (method is None)}. {remedy}")
-    entries = [
-        each for each in PlanRecord.read(store).entries if each.status == "finished" and not each.source
-    ]
+    planned = [each for each in PlanRecord.read(store).entries if not each.source]
+    entries = [each for each in planned if each.status == "finished"]
     names = list(dict.fromkeys(each.method for each in entries))
+    for entry in planned:
+        if entry.method == method and method not in names:
+            raise UserError(f"{folder}: {method} {entry.status}, so it has no model: {entry.reason}")
     if method not in names:
         cause = unknown("method", method, names) if method else f"choose with --method: {', '.join(names)}"
         raise UserError(f"{folder}: {cause}")
@@ -182,9 +187,12 @@ class _Model:
         """A file of the kind that the model was trained on: audio, or a .npy or .csv file of features."""
         setup, supplied = self.method.setup, self.stored.get("supplied")
         if supplied and file.suffix.lower() in (".npy", ".csv"):
-            speech = Speech.from_features(
-                read_features(file, supplied["rate"]), supplied["rate"], supplied["window"]
-            )
+            speech = read_supplied(file, supplied["rate"], supplied["window"], setup.per_clip)
+            assert speech.supplied
+            if len({speech.supplied.columns, supplied.get("columns", "")} - {""}) > 1:
+                raise UserError(
+                    f"{file}: has other columns than the training files, or another order of them"
+                )
             if speech.supplied_width != setup.supplied_width:
                 raise UserError(
                     f"{file}: has {speech.supplied_width} features, and needs {setup.supplied_width}"
@@ -209,7 +217,7 @@ def _same(stored: object, default: object) -> bool:
 
 def _warn_if_empty(file: Path, speech: Speech) -> None:
     blocks = (speech.samples(at, at + 2**20) for at in range(0, speech.length, 2**20))
-    if speech.seconds < 0.2:
+    if speech.seconds < 0.2 and (speech.supplied is None or speech.supplied.timed):
         _warn(f"Warning: {file} is under 0.2 s long, so its values mean little.")
     elif speech.has_audio and not any(np.ptp(block) > 1e-4 for block in blocks):
         _warn(f"Warning: {file} is silent, so its values mean little.")

@@ -127,7 +127,7 @@ class Speech:
     def audio(self) -> "Speech":
         """The audio alone, at 25 frames a second. Raises `Declined` if there is none."""
         if not self.has_audio:
-            raise Declined("it needs audio, and the corpus has only supplied features")
+            raise Declined("it needs audio, and there are only supplied features")
         return Speech(self.audio_key, self.length) if self.audio_key else self
 
     def samples(self, start: int = 0, stop: int | None = None) -> np.ndarray:

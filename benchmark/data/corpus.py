@@ -185,6 +185,11 @@ class Corpus:
             )
         if problems:
             raise Problems(list(problems.values()))
+        headed = {rows.columns: each.id for each in self.recordings if (rows := each.speech.supplied)}
+        headed.pop("", None)
+        if len(headed) > 1:
+            one, other, *_ = headed.values()
+            raise UserError(f"the features of {one} and {other} have other columns, or another order of them")
 
     def _check(self, recording: Recording) -> None:
         if recording.partition not in (*PARTITIONS, None):

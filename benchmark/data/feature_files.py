@@ -1,14 +1,16 @@
 """Reading supplied features from .npy and .csv files."""
 
 import csv
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from ..base.errors import UserError
-from ..base.files import refuse_hollow
+from ..base.files import digest, refuse_hollow
 from ..base.text import read_text
+from .audio import FRAME_RATE, Speech
 
 _TIMES = ("frametime", "time", "timestamp", "start")
 #: Columns that pandas and openSMILE write beside the features.
@@ -17,6 +19,29 @@ _NOT_FEATURES = ("", "name", "file", "frameindex", "end", *_TIMES)
 
 def read_features(path: Path, rate: float | None = None) -> np.ndarray:
     """A file's numbers, as [rows, values] or a vector. A column of times must fit `rate`, if given."""
+    return _read(path, rate)[0]
+
+
+def read_supplied(
+    path: Path, rate: float | None, window: float | None, per_clip: bool, audio: Speech | None = None
+) -> Speech:
+    """A recording from a file of features, and any `audio`. Without a rate, the rows are averaged."""
+    values, names = _read(path, rate)
+    values = np.atleast_2d(values) if per_clip else values
+    try:
+        if not rate:
+            values = Speech.from_features(values, FRAME_RATE).features().mean(axis=0, keepdims=True)
+            window = audio.seconds if audio else None
+        speech = (audio.with_features if audio else Speech.from_features)(values, rate or FRAME_RATE, window)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from error
+    assert speech.supplied
+    rows = replace(speech.supplied, columns=digest(names) if names else "", timed=bool(rate))
+    return replace(speech, supplied=rows)
+
+
+def _read(path: Path, rate: float | None) -> tuple[np.ndarray, list[str]]:
+    """The numbers, and their names if the file has any."""
     if not path.is_file():
         raise UserError(f"{path}: no such file of features")
     if path.suffix.lower() not in (".npy", ".csv"):
@@ -26,12 +51,12 @@ def read_features(path: Path, rate: float | None = None) -> np.ndarray:
         if path.suffix.lower() == ".csv":
             return _read_csv(path, rate)
         with path.open("rb") as file:
-            return np.lib.format.read_array(file, allow_pickle=False)
+            return np.lib.format.read_array(file, allow_pickle=False), []
     except (OSError, ValueError, csv.Error) as error:
         raise UserError(f"{path}: cannot be read as an array of numbers: {error}") from error
 
 
-def _read_csv(path: Path, rate: float | None) -> np.ndarray:
+def _read_csv(path: Path, rate: float | None) -> tuple[np.ndarray, list[str]]:
     lines = read_text(path).splitlines()
     first = next(filter(str.strip, lines), "")
     separator = next((each for each in ";\t," if each in first), " ")
@@ -55,7 +80,7 @@ def _read_csv(path: Path, rate: float | None) -> np.ndarray:
     for row, column in np.argwhere(~np.isfinite(values) & kept)[:1]:
         cell = table.iat[row, column]
         raise UserError(f"{path}, line {table.index[row]}, column {column + 1}: {cell!r} is not a number")
-    return values[:, kept]
+    return values[:, kept], [name for name in names if name not in _NOT_FEATURES and not name.isdigit()]
 
 
 def _number(cell: str) -> float:

@@ -1,6 +1,6 @@
 """Bringing rows of features, supplied or computed, to a recording's frames."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -19,6 +19,10 @@ class TimedRows:
     width: int
     rate: float
     window: float
+    #: A hash of the header's names, if the file had one.
+    columns: str = field(default="", compare=False)
+    #: False if the one row stands for a whole clip, whatever its length.
+    timed: bool = True
 
     @property
     def array(self) -> CachedArray:

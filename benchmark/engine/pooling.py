@@ -56,6 +56,12 @@ def _pooled_run(seed: SeedRuns, store: Store) -> Run:
     pooled = replace(seed.runs[0], fold="", key=digest([run.key for run in seed.runs]))
     record = records[0] | {
         "key": pooled.key,
+        # What differs, such as a label delay, is in each fold's own record.
+        "corpus": {
+            name: value
+            for name, value in records[0]["corpus"].items()
+            if all(each["corpus"][name] == value for each in records)
+        },
         "training_seconds": round(sum(each["training_seconds"] for each in records), 2),
         "weights": False,
         "folds": [run.folder for run in seed.runs],

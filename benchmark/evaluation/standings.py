@@ -16,8 +16,10 @@ TEST_FIELDS = [
     *("difference", "ci_low", "ci_high", "effect_size"),
 ]
 SUMMARY_FIELDS = ["method", "unit", "n", "mean", "deviation", "ci_low", "ci_high", "mark", "ties_with_best"]
+#: Chance is 0 on these. Pooling folds makes a constant's negative, which noise would beat.
+_CONCORDANCES = ("ccc_mean", "ccc_std")
 #: These metrics have no unit and come from terms near 1, so a score near 0 is rounded like a score of 1.
-_UNITLESS = ("ccc_mean", "ccc_std", "kl_gaussian", "kl_t", "nll", "coverage_90", "f1")
+_UNITLESS = (*_CONCORDANCES, "kl_gaussian", "kl_t", "nll", "coverage_90", "f1")
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,13 @@ class Column:
         self.samples = {
             m: own if isinstance(better, str) else _offsets(own, better) for m, own in shown.items()
         }
+        #: The baselines that score below chance, and are tested as if their mean were 0.
+        self.raised = []
+        for method, sample in shown.items():
+            level = sum(sample.values()) / len(sample)
+            if metric in _CONCORDANCES and method in baselines and level < -rounding(0.0, self._scale):
+                self.samples[method] = {unit: value - level for unit, value in sample.items()}
+                self.raised.append(method)
         self.differences = self.compare(list(self.samples.values()))
         self._baseline = baseline = np.array([method in baselines for method in values])
         self._pairs = ~np.eye(len(values), dtype=bool)

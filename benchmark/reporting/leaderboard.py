@@ -114,7 +114,15 @@ def panels_of(
 def mark_notes(results: Results, sections: Sequence[Section], metrics: Sequence[str] = ()) -> list[str]:
     """The notes on the cells and marks of `panels_of`."""
     panels = panels_of(results, sections, metrics)
-    return list(statements.statistics(panels, results.rules, results.record.baselines))
+    notes = list(statements.statistics(panels, results.rules, results.record.baselines))
+    for metric in results.record.metrics:
+        methods = {m for section in sections for m in results.unscored.get((section.place, metric), ())}
+        if methods and (metric in metrics or not metrics):
+            notes.append(
+                f"Runs of {statements.listed(sorted(methods))} were added without the plugin of {metric}, "
+                "and get no marks on it. To score them, run lubench report with --plugin."
+            )
+    return notes
 
 
 def method_cells(results: Results, section: Section) -> dict[str, Cell]:

@@ -102,10 +102,15 @@ class Results:
         # In the order of their labels, so that each file of them is read once.
         order = sorted(range(len(finished)), key=lambda index: finished[index].labels)
         rows = dict(zip(order, in_threads(self.scorer, [finished[index] for index in order]), strict=True))
+        #: By place and a plugin's metric, the methods with a run that was added without the plugin.
+        self.unscored: dict[tuple[object, str], set[str]] = defaultdict(set)
         for metric in self.record.metrics:
             stored = read_metric(store, metric)[1]
             for index, entry in enumerate(finished):
-                rows[index] = rows[index] + stored.get(scores_key(store, entry), [])
+                key = scores_key(store, entry)
+                rows[index] = rows[index] + stored.get(key, [])
+                if key not in stored:
+                    self.unscored[entry.place, metric].add(entry.method)
         self._scored = [(entry, rows[index]) for index, entry in enumerate(finished)]
         #: For each metric "greater", "less" or the value to be nearest to.
         self.better = {**task.better, **self.record.metrics}
@@ -120,7 +125,12 @@ class Results:
         self._columns = {
             (section.place, target): {
                 metric: Column(
-                    scores, better, rules, self.record.baselines, self._incomplete(section, scores), metric
+                    scores,
+                    better,
+                    rules,
+                    self.record.baselines,
+                    self._incomplete(section, metric, scores),
+                    metric,
                 )
                 for metric, better in self.better.items()
                 if (scores := cells.get((section.place, target, metric)))
@@ -173,14 +183,15 @@ class Results:
             keys |= {"method": place.method, "seed": place.seed} | self.record.about[place.method].axes
         return keys
 
-    def _incomplete(self, section: Section, scores: list[tuple[str, Any, float]]) -> set[str]:
-        """The methods of a column that lack some runs, and those of which every run failed."""
+    def _incomplete(self, section: Section, metric: str, scores: list[tuple[str, Any, float]]) -> set[str]:
+        """The methods of a column that lack some scores, and those of which every run failed."""
         entries = self.entries(section)
         finished, failed, declined = (
             {entry.method for entry in entries if entry.status == status}
             for status in ("finished", "failed", "declined")
         )
-        return ((failed | declined) & {method for method, *_ in scores}) | (failed - finished)
+        lacking = ((failed | declined) & {method for method, *_ in scores}) | (failed - finished)
+        return lacking | self.unscored.get((section.place, metric), set())
 
     def _keyed(self) -> Iterator[tuple[dict[str, Any], Column]]:
         for section in self.record.sections:

@@ -68,6 +68,8 @@ def statistics(panels: Panels, rules: Rules, baselines: Sequence[str]) -> Iterat
     missing = ((why, name) for *_, c in columns for why, names in c.untested().items() for name in names)
     for reason, methods in grouped(missing).items():
         yield f"Some comparisons of {listed(methods)} have no test, and so no mark: {reason}."
+    if raised := listed([baseline for baseline in present if any(baseline in c.raised for *_, c in columns)]):
+        yield f"A negative CCC of {raised} is tested as 0, which is chance."
     for baseline in present:
         yield from _unbeaten(panels, baseline)
 

@@ -24,7 +24,7 @@ _SETTABLE += tuple(dict.fromkeys([*PROTOCOL, *TASK_KEYS]))  # type: ignore[assig
 _YIELDING = set(_SETTABLE) - {"description", "seeds", "report", "median_filter", "threads"}
 _ON_DEV = (
     "A grid over a method's settings is reported on dev, so that no choice is made on test. Run the chosen "
-    "settings alone for their test scores, or give `report`."
+    "settings alone, with report=test, for their test scores."
 )
 
 

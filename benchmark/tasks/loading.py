@@ -81,6 +81,12 @@ def loudness(recordings: list[Recording]) -> list[float]:
     return [round(10 * float(np.log10(power + 1e-12)), 5) for power in powers]
 
 
+def supplied_keys(recordings: list[Recording]) -> list[object]:
+    """What identifies the supplied features. They are read and not computed, so all machines agree on it."""
+    given = (each.speech.supplied for each in recordings)
+    return [(rows.name, rows.rate, rows.window) for rows in given if rows]
+
+
 def _groups(corpus: Corpus, attribute: str | None, place: object) -> dict[str, str]:
     """By speaker, the first of all the speakers who are linked to them through values of `attribute`."""
     from scipy import sparse

@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 
 from ..base.errors import Problems, UserError
-from ..base.progress import plural
 from ..data.corpus import Recording
 from ..data.duplicates import describe_duplicate, find_duplicates
 from ..data.splits import Split, make_splits
@@ -71,13 +70,29 @@ def split_corpus(
     if 0 < len(unpartitioned) < len(recordings):
         raise UserError(f"{source.place}: {unpartitioned[0]} has no partition, and other recordings have one")
     few = len({each.speaker for each in recordings}) < _FEW_SPEAKERS
-    if folds == "auto" and not always_folds and not (unpartitioned and few and set(report) <= {"auto"}):
-        return _fixed(source, recordings, report)
-    if set(report) == {"dev"}:
+    folded = folds != "auto" or always_folds or (bool(unpartitioned) and few)
+    if not folded or (folds == "auto" and not always_folds and set(report) - {"auto"}):
+        found = _fixed(source, recordings, report)
+    elif "test" in report:
+        remedy = "" if always_folds else ", or leave out `folds`"
+        raise UserError(
+            f"{source.place}: cross-validation scores every speaker, also those of dev, so it gives no test "
+            f"scores. Give --set report=auto{remedy}."
+        )
+    elif set(report) == {"dev"}:
         # Settings are chosen on these scores, so the test partition takes no part.
         kept = np.setdiff1d(np.arange(len(recordings)), _partitions(source, recordings).test)
-        return _cross_validated(source, [recordings[at] for at in kept], folds, "dev")
-    return _cross_validated(source, recordings, folds, HELD_OUT)
+        found = _cross_validated(source, [recordings[at] for at in kept], folds, "dev")
+    else:
+        found = _cross_validated(source, recordings, folds, HELD_OUT)
+    if folded and not always_folds and set(report) == {"dev"}:
+        found.notes.append(
+            "Report settings that are chosen here with report=test and folds=auto. Cross-validation would "
+            "score these speakers again."
+        )
+    if folds != "column" and recordings[0].attributes.get("fold"):
+        found.notes.append("The corpus's own folds are not used. For those, give folds=column.")
+    return found
 
 
 def is_rated(recording: Recording) -> bool:
@@ -189,9 +204,11 @@ def _fold_notes(found: CorpusSplits, partition: str) -> Iterator[str]:
         yield "The folds leave out the test partition."
     if max(map(len, folds)) == 1:
         yield "Folds: one for each speaker."
-    elif len(folds) <= _MOST_ALONE:
-        spans = (f"{plural(len(own), 'speaker')} ({' to '.join(sorted({own[0], own[-1]}))})" for own in folds)
-        yield f"Folds: {'; '.join(spans)}."
+    elif sum(map(len, folds)) <= _MOST_NAMED:
+        yield f"Folds: {'; '.join(', '.join(own) for own in folds)}."
+    else:
+        sizes = sorted({min(map(len, folds)), max(map(len, folds))})
+        yield f"Folds: {' to '.join(f'{size:,}' for size in sizes)} speakers each."
 
 
 def _groups(source: LoadedCorpus) -> list[str]:

@@ -150,7 +150,7 @@ def test_a_run_from_before_the_setting_keeps_its_lstm(tmp_path, clips):
         ("clips", OnPooled, "use_temporal", ["auto", False], {}),
         ("traces", "stl", "use_temporal", ["auto", True], {}),
         ("traces", "stl", "dropout", [0.1, 0.2], {"use_temporal": False}),
-        ("traces", "stl", "sequence_seconds", [1, 2], {"sequence_frames": 10}),
+        ("traces", "stl", "sequence_frames", [10, 20], {"sequence_seconds": 1}),
         ("clips", "stl", "sequence_seconds", [1, 2], {}),
         ("traces", "mu", "draw_seconds", [1, 2], {}),
         ("traces", "mu", "draw_seconds", [1, 2], {"sampler": "windows", "draw_frames": 5}),

@@ -23,7 +23,7 @@ from ...models import fitting
 from ...models.method import Method, Setup
 from ...models.prediction import Prediction
 from ...storage.plan_record import Section, flags_of
-from ..loading import LoadedCorpus, loudness
+from ..loading import LoadedCorpus, loudness, supplied_keys
 from ..splitting import CorpusSplits, Folds, split_corpus
 from ..task import EvalSet, Request, RunData, StagedCorpus
 from .classifier import Utterance
@@ -160,7 +160,7 @@ def _staged(source: LoadedCorpus, splits: CorpusSplits, options: Options) -> Sta
         # Always a condition, so that folders of single modalities merge into one study.
         condition={"modality": options.modality},
         adapter=adapter.name,
-        protocol=digest([each.id for each in splits.recordings], folds),
+        protocol=digest([each.id for each in splits.recordings], folds, *supplied_keys(splits.recordings)),
         signature=[*loudness(splits.take(labelled)), *map(float, faces)],
         flags=flags_of(_cautions(source)),
         speakers=splits.speakers(labelled),

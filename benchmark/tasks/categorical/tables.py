@@ -75,21 +75,28 @@ def study_tables(results: Results, study: Study) -> Iterator[Table]:
     )
 
 
-def by_emotion(results: Results, section: Section) -> Table:
+def by_emotion(results: Results, section: Section, metric: str) -> Table:
     """Every method by every emotion, with the marks that the dimensional leaderboards have."""
-    layout = Layout.of(section.targets)
-    names, panels = [MEAN, *layout.emotions], []
+    layout, built_in = Layout.of(section.targets), metric == METRIC
+    # A plugin's metric scores one emotion at a time.
+    names, panels = [MEAN, *layout.emotions] if built_in else list(layout.emotions), []
     for kind in layout.label_types:
-        columns = {name: results.columns(section, f"{kind}/{name}").get(METRIC) for name in names}
+        columns = {name: results.columns(section, f"{kind}/{name}").get(metric) for name in names}
         rows = [
             [cell, *(score_cell(column, method) for column in columns.values())]
             for method, cell in method_cells(results, section).items()
         ]
-        panels.append(Panel(kind, rows, ties=statements.ties({MEAN: own} if (own := columns[MEAN]) else {})))
-    notes = [*mark_notes(results, [section]), *statements.experiment(results, [section])]
-    notes.insert(1, "An emotion that no scored utterance has gets no F-score, and is left out of the mean.")
-    title = f"F-scores by emotion: {section.title}"
-    return Table(f"leaderboard-{section.title}", title, ["method", *names], panels, notes)
+        mean = columns.get(MEAN)
+        panels.append(Panel(kind, rows, ties=statements.ties({MEAN: mean} if mean else {})))
+    notes = [*mark_notes(results, [section], [metric]), *statements.experiment(results, [section])]
+    name, title = metric, metric
+    if built_in:
+        name, title = "leaderboard", "F-scores"
+        notes.insert(
+            1, "An emotion that no scored utterance has gets no F-score, and is left out of the mean."
+        )
+    title = f"{title} by emotion: {section.title}"
+    return Table(f"{name}-{section.title}", title, ["method", *names], panels, notes)
 
 
 def _by_modality(study: Study, notes: list[str]) -> Table:

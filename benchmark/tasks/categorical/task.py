@@ -31,7 +31,7 @@ class Categorical(Task):
     selection = (
         "within each fold, on its training speakers alone. Held-out speakers enter no pretraining or search"
     )
-    timed = "over all folds, without feature extraction. Pretraining counts only where it was not cached"
+    timed = "without feature extraction. Pretraining counts only where it was not cached"
     options = staging.Options
     file_keys = ("marker_pairs",)
     predict_settings = {"one_speaker": bool}  # noqa: RUF012
@@ -69,7 +69,11 @@ class Categorical(Task):
 
         found = studies(results)
         tables = [table for study in found for table in study_tables(results, study)]
-        tables += [by_emotion(results, section) for section in results.record.sections]
+        tables += [
+            by_emotion(results, section, metric)
+            for metric in results.better
+            for section in results.record.sections
+        ]
         extras = {
             f"joint_{name}.csv": pd.concat([each.export(name) for each in found])
             for name in ("scores", "tests")

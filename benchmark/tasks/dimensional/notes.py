@@ -10,7 +10,7 @@ from ...base.spelling import folded
 from ...data.labels import RATERS_FOR_SPREAD, RATERS_FOR_T
 from ...data.partition import Partition
 from ...storage.plan_record import Flag, Section, flags_of
-from ..loading import loudness
+from ..loading import loudness, supplied_keys
 from .ceiling import best_scores
 from .postprocessing import Postprocessing
 from .protocol import Protocol
@@ -52,7 +52,7 @@ def section(source: Protocol, test: Protocol, partition: str, steps: Postprocess
         list(dict.fromkeys(notes)),
         best,
         adapter=test.source.adapter.name,
-        protocol=digest(*protocol),
+        protocol=digest(*protocol, *supplied_keys([*train.recordings, *part.recordings])),
         signature=[*_signature(train), *loudness(part.recordings)],
         flags=flags,
         speakers=test.splits.speakers(test.splits.reported[partition]),

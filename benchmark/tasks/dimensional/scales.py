@@ -30,7 +30,7 @@ class Scales:
         ranges = [_range(recordings, target) for target in corpus.targets]
         for target, (low, _) in zip(corpus.targets, ranges, strict=True):
             if np.isnan(low):
-                raise UserError(f"{source.place}: the training recordings have no {target} ratings")
+                raise UserError(f"{source.place}: the training speakers of a split have no {target} ratings")
         observed = min(low for low, _ in ranges), max(high for _, high in ranges)
         stated = corpus.scale and (corpus.scale[0], corpus.scale[1])
         scales = tuple(stated or _assumed(*each) for each in ranges)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...base.errors import Declined, UserError
 from ...data.audio import Speech
+from ...data.corpus import Recording
 from ...data.duplicates import describe_duplicate, find_duplicates
 from ...data.partition import Example, Partition
 from ...evaluation.scoring import score
@@ -112,6 +113,15 @@ def _eval_set(source: Protocol, number: int, test: Protocol, partition: str) -> 
     return RatedSet(partition, data, positions, steps.targets or data.targets, key, steps)
 
 
+def _file_layout(recordings: list[Recording]) -> dict[str, object] | None:
+    """How `predict` reads a file of supplied features, if the corpus has any."""
+    given = [each.speech.supplied for each in recordings if each.speech.supplied]
+    if not given:
+        return None
+    rate, window = (given[0].rate, given[0].window) if given[0].timed else (None, None)
+    return {"rate": rate, "window": window, "columns": max(rows.columns for rows in given)}
+
+
 def _run_data(fold: Fold, evaluated: list[EvalSet], seed: int) -> RunData:
     protocol, scales, train, monitor = fold.protocol, fold.scales, fold.train(seed), fold.monitor
     adapter, steps, first = (
@@ -142,7 +152,7 @@ def _run_data(fold: Fold, evaluated: list[EvalSet], seed: int) -> RunData:
         "delay": steps.delay,
         "typical_frames": fold.typical_frames,
         "longest_frames": max(each.speech.frames for each in protocol.source.corpus.recordings),
-        "supplied": first.supplied and {"rate": first.supplied.rate, "window": first.supplied.window},
+        "supplied": _file_layout(fold.recordings),
         "notes": [f"{caution}." for caution in protocol.source.corpus.cautions],
     }
     return RatedData((train.key, monitor and monitor.key), setup, train, evaluated, about, stored, monitor)

@@ -43,3 +43,36 @@ def test_a_faulty_metric_is_named(tmp_path, clips, members, words):
     faulty = type("Faulty", (Metric,), members | {"score": lambda *_: 1 / 0})
     with pytest.raises(UserError, match=words):
         run(clips, tmp_path / "out", ["constant"], plugins=[faulty])
+
+
+def test_runs_that_were_added_without_the_metric_get_no_marks_on_it(tmp_path, clips):
+    run(clips, tmp_path / "a", ["constant", Loudness, "ridge"], seeds=3, plugins=[MAE])
+    run(clips, tmp_path / "b", [Loudness], seeds=2, first_seed=3)
+
+    def marks():
+        summary = pd.read_csv(out / "summary.csv").query("metric == 'mae' and method == 'loudness'")
+        return set(summary["n"]), "without the plugin of mae" in (out / "leaderboard.md").read_text(), summary
+
+    lubench.merge([tmp_path / "a", tmp_path / "b"], out := tmp_path / "all", quiet=True)
+    count, noted, summary = marks()
+    assert (count, noted, summary["mark"].isna().all(), summary["ties_with_best"].any()) == (
+        {3},
+        True,
+        True,
+        False,
+    )
+    lubench.report(out, plugins=[MAE], quiet=True)
+    assert marks()[:2] == ({5}, False)
+
+
+def test_a_categorical_metric_has_a_table(tmp_path):
+    class Positives(Metric):
+        name, better, task, min_raters = "positives", "higher", "categorical", 1
+
+        def score(self, labels, prediction):
+            return (prediction.mean > 0).mean()
+
+    folder = shutil.copytree(ROOT / "tests/formats/2-categorical", tmp_path / "out")
+    lubench.report(folder, plugins=[Positives], quiet=True)
+    table = (folder / "leaderboard.md").read_text().split("positives by emotion")[1]
+    assert next(line for line in table.splitlines() if line.startswith("| always")).count("1.000") == 5

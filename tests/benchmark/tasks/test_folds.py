@@ -8,10 +8,11 @@ import pytest
 import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 import lubench
 from helpers import Loudness, command, edit_table, entries, predictions, run, study, trained
-from lubench import RunsFailed, UserError
+from lubench import Method, Prediction, RunsFailed, UserError
 from lubench.data.splits import make_splits
 from lubench.datasets.synthetic_emotions import SyntheticEmotions
 from lubench.storage.store import Store
@@ -68,6 +69,39 @@ def test_a_small_table_without_partitions_is_cross_validated_unless_a_partition_
 def test_a_grid_in_folds_leaves_out_the_test_partition(tmp_path, clips):
     study(out := tmp_path / "out", clips, grid={"widening": [1, 2]}, folds=3)
     assert set(pd.read_csv(out / "speaker_scores.csv")["speaker"]) == {"s0", "s1", "s2", "s3"}
+
+
+def test_settings_that_were_chosen_on_dev_get_test_scores_without_those_speakers(tmp_path, clips):
+    study(out := tmp_path / "out", unpartitioned(clips), grid={"widening": [1, 2]})
+    tuned_on = set(pd.read_csv(out / "speaker_scores.csv")["speaker"])
+    assert "with report=test and folds=auto" in text(out)
+    with pytest.raises(UserError, match="gives no test scores"):
+        study(out, clips, report="test", folds=3)
+    study(out, clips, report="test")
+    assert not tuned_on & set(pd.read_csv(out / "speaker_scores.csv")["speaker"])
+
+
+class Noise(Method):
+    name = "noise"
+
+    def fit(self, train):
+        pass
+
+    def predict(self, speech):
+        return Prediction(
+            np.random.default_rng([self.setup.seed, int(speech.key[:8], 16)]).normal(size=(1, 2))
+        )
+
+
+def test_noise_does_not_beat_the_negative_ccc_of_a_pooled_constant(tmp_path, clips):
+    edit_table(clips, lambda rows: rows.assign(arousal=rows["arousal"] + rows["speaker"].str[1].astype(int)))
+    scores = study(out := tmp_path / "out", clips, ["constant", Noise], seeds=10, folds=3)
+    column = "target == 'arousal' and metric == 'ccc_mean'"
+    assert scores.query(f"{column} and method == 'constant'")["value"].max() < -0.3
+    test = pd.read_csv(out / "significance.csv").query(f"{column} and method_a == 'noise'")
+    noise = scores.query(f"{column} and method == 'noise'")["value"]
+    assert test["p"].item() == pytest.approx(stats.ttest_1samp(noise, 0, alternative="greater").pvalue)
+    assert "A negative CCC of constant is tested as 0" in text(out)
 
 
 def write_sessions(folder, changed=""):
