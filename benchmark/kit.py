@@ -6,6 +6,9 @@
   for a distribution's family.
 - An adapter's result: `Findings` gathers notes, cautions, problems and what is left out, and makes the
   `Corpus`. `Problems` is several errors in one, and `unknown` words the one for a wrong name.
+- A published corpus: `Release` is an adapter with the setting `exclude`, whose `read` gets `Exclusions`.
+  `Tree` finds its folders, and `subfolders`, `files` and `audio_files` list them. `audio_of`, `count_unrated`
+  and `check_span` match audio with ratings. `Targets` is the type of a setting `targets`.
 - Reading files: `read_text`, `read_features` and `read_supplied`, `probe` and `read_part` for stretches of
   audio, `read_pairs` and `PAIRS` for facial markers, and `refuse_hollow` for an empty file or a Git LFS
   pointer.
@@ -38,7 +41,9 @@ from .data.feature_files import read_features, read_supplied
 from .data.findings import Findings
 from .data.labels import RATERS_FOR_SPREAD, RATERS_FOR_T
 from .data.outliers import far_outside
+from .data.release import Release, Targets, audio_of, check_span, count_unrated
 from .data.traces import to_frames
+from .data.tree import Exclusions, Tree, audio_files, files, subfolders
 from .features.face import PAIRS, read_pairs
 from .models.distributions import is_built_in
 
@@ -58,16 +63,25 @@ __all__ = [
     "Configurable",
     "CorpusCache",
     "Count",
+    "Exclusions",
     "Findings",
     "Locator",
     "NonNegative",
     "Positive",
     "Probability",
     "Problems",
+    "Release",
     "Sheet",
+    "Targets",
+    "Tree",
+    "audio_files",
+    "audio_of",
     "batches",
+    "check_span",
+    "count_unrated",
     "digest",
     "far_outside",
+    "files",
     "fingerprint",
     "folded",
     "in_threads",
@@ -87,6 +101,7 @@ __all__ = [
     "respell",
     "respelled",
     "ridge_weights",
+    "subfolders",
     "to_frames",
     "unknown",
     "variables_hash",

@@ -5,9 +5,7 @@ import numpy as np
 import pandas as pd
 
 from lubench import Adapter, Categories, Caution, Corpus, Ratings, Recording, Scheme, Speech, UserError
-from lubench.kit import Findings, Sheet
-
-from ._tree import Tree, audio_files
+from lubench.kit import Findings, Sheet, Tree, audio_files
 
 #: (arousal, valence) of anger, disgust, fear, happy, neutral and sad, after Russell and Mehrabian (1977).
 COORDINATES = {
@@ -80,7 +78,7 @@ class CremaD(Adapter):
             named = {str(n): (word,) for n, word in enumerate(np.repeat(EMOTIONS, counts).tolist())}
             acted = tuple(word for word in EMOTIONS if f"_{word[:3].upper()}_" in stem)
             if speech:
-                categories = Categories(named, acted or None)
+                categories = Categories(named, acted or None, anonymous=True)
                 attributes = dict(zip(("sentence", "acted", "level"), stem.split("_")[1:], strict=False))
                 attributes |= actors.get(stem[:4], {})
                 recordings.append(

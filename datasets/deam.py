@@ -11,16 +11,21 @@ from lubench.kit import (
     FRAME_RATE,
     SAMPLE_RATE,
     CorpusCache,
+    Exclusions,
     Findings,
+    Release,
     Sheet,
+    Tree,
+    audio_files,
+    audio_of,
+    check_span,
+    count_unrated,
+    files,
     read_features,
     read_text,
     refuse_hollow,
     to_frames,
 )
-
-from ._licensed import Release, audio_of, check_span, count_unrated
-from ._tree import Exclusions, Tree, audio_files, files
 
 TARGETS = ("arousal", "valence")
 RATINGS = "annotations per each rater/dynamic (per second annotations)"

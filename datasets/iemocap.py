@@ -5,11 +5,21 @@ from pathlib import Path
 import numpy as np
 
 from lubench import Categories, Caution, Corpus, Ratings, Recording, Scheme, Speech
-from lubench.kit import Findings, folded
+from lubench.kit import (
+    Exclusions,
+    Findings,
+    Release,
+    Targets,
+    Tree,
+    audio_files,
+    audio_of,
+    count_unrated,
+    files,
+    folded,
+    subfolders,
+)
 
 from ._iemocap_files import Utterance, read_markers, read_summary
-from ._licensed import Release, Targets, audio_of, count_unrated
-from ._tree import Exclusions, Tree, audio_files, files, subfolders
 
 PARTITIONS = {1: "train", 2: "train", 3: "train", 4: "dev", 5: "test"}
 UTTERANCES = 10_039

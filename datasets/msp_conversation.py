@@ -8,11 +8,25 @@ from typing import Literal
 import numpy as np
 
 from lubench import Caution, Corpus, Ratings, Recording, Speech, UserError
-from lubench.kit import CorpusCache, Findings, folded, probe, read_part, read_text
+from lubench.kit import (
+    CorpusCache,
+    Exclusions,
+    Findings,
+    Release,
+    Targets,
+    Tree,
+    audio_files,
+    audio_of,
+    check_span,
+    count_unrated,
+    files,
+    folded,
+    probe,
+    read_part,
+    read_text,
+)
 
-from ._licensed import Release, Targets, audio_of, check_span, count_unrated
 from ._msp_traces import HOLD, low_pass, median_frames, normalised, read_trace
-from ._tree import Exclusions, Tree, audio_files, files
 
 PARTITIONS = {"train": "train", "validation": "dev", "development": "dev", "test": "test", "test1": "test"}
 #: The conversations of each release.

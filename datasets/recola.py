@@ -5,11 +5,20 @@ from pathlib import Path
 import numpy as np
 
 from lubench import Corpus, Ratings, Recording, Speech, UserError
-from lubench.kit import Findings, Sheet, to_frames
+from lubench.kit import (
+    Exclusions,
+    Findings,
+    Release,
+    Sheet,
+    Tree,
+    audio_files,
+    audio_of,
+    check_span,
+    count_unrated,
+    files,
+    to_frames,
+)
 from lubench.metrics import ccc
-
-from ._licensed import Release, audio_of, check_span, count_unrated
-from ._tree import Exclusions, Tree, audio_files, files
 
 TARGETS = ("arousal", "valence")
 #: The folders of the ratings and of the audio.

@@ -60,10 +60,14 @@ class RaterModel:
 
 @dataclass(frozen=True)
 class Categories:
-    """The emotions that each outside rater named, and those that the speaker did, if they were asked."""
+    """The emotions that each outside rater named, and those that the speaker did, if they were asked.
+
+    With `anonymous`, the keys of `perceived` only tell this recording's raters apart.
+    """
 
     perceived: Mapping[str, tuple[str, ...]]
-    self_reported: tuple[str, ...] | None
+    self_reported: tuple[str, ...] | None = None
+    anonymous: bool = False
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ from functools import cached_property
 from itertools import groupby
 from pathlib import Path, PureWindowsPath
 
-from lubench import UserError
-from lubench.kit import Findings, folded, loose
+from ..base.errors import UserError
+from ..base.spelling import folded, loose
+from .findings import Findings
 
 _DEPTH, _MOST_FOLDERS = 9, 20_000
 #: Where a recording exists in several formats, the first of these is read.

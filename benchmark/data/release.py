@@ -7,10 +7,14 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from lubench import Adapter, Corpus, Speech, UserError
-from lubench.kit import Bounds, Findings, folded
-
-from ._tree import Exclusions
+from ..base.errors import UserError
+from ..base.settings import Bounds
+from ..base.spelling import folded
+from .adapter import Adapter
+from .audio import Speech
+from .corpus import Corpus
+from .findings import Findings
+from .tree import Exclusions
 
 Targets = Annotated[list[Literal["arousal", "valence", "dominance"]], Bounds(min_length=1)]
 #: Ratings may run this many seconds past their audio.
