@@ -15,14 +15,14 @@ from ..base.fingerprint import fingerprint
 from ..base.parallel import in_threads
 from .adapter import Adapter
 from .audio import Speech
-from .corpus import Caution, Corpus, Ratings, Recording
+from .corpus import Categories, Caution, Corpus, Ratings, Recording, Scheme
 from .frames import TimedRows
 
 
 class CorpusCache:
     """The stored corpus that follows from an adapter, the content of `files` in `folder`, and `about`.
 
-    It keeps no categories, markers or truth.
+    It keeps no markers or truth.
     """
 
     def __init__(self, adapter: Adapter, folder: Path, files: Iterable[str | Path], about: object = None):
@@ -73,13 +73,15 @@ class CorpusCache:
         entries = [
             (
                 *(each.id, each.speaker, each.partition, asdict(each.speech), dict(each.attributes)),
+                _categories_to_json(each.categories),
                 [(target, r.values.shape, r.raters) for target, r in each.ratings.items()],
             )
             for each in corpus.recordings
         ]
         given = (r.values for each in corpus.recordings for r in each.ratings.values())
         write_blocks([self._ratings(entries, self._further)], zip(given))
-        stored = vars(corpus) | {"recordings": entries, "further": self._further}
+        scheme = asdict(corpus.scheme) if corpus.scheme else None
+        stored = vars(corpus) | {"recordings": entries, "scheme": scheme, "further": self._further}
         write_atomically(cache_folder() / f"{self._name}.json", json.dumps(stored))
 
     def _restore(self) -> Corpus | None:
@@ -97,7 +99,7 @@ class CorpusCache:
         if not array.is_ready() or self._hashes(list(further)) != further:
             return None
         values, recordings = array.open("c"), []
-        for identity, speaker, partition, fields, attributes, given in stored["recordings"]:
+        for identity, speaker, partition, fields, attributes, votes, given in stored["recordings"]:
             speech = Speech(**fields | {"supplied": fields["supplied"] and TimedRows(**fields["supplied"])})
             if not speech.is_ready():
                 return None
@@ -105,10 +107,40 @@ class CorpusCache:
             for target, shape, raters in given:
                 size = math.prod(shape)
                 ratings[target], values = Ratings(values[:size].reshape(shape), raters=raters), values[size:]
-            recordings.append(Recording(identity, speaker, partition, speech, ratings, attributes=attributes))
-        cautions = {Caution(name): sentence for name, sentence in stored["cautions"].items()}
-        return Corpus(**stored | {"recordings": recordings, "cautions": cautions})
+            categories = _categories_from_json(*votes) if votes else None
+            recordings.append(
+                Recording(
+                    identity,
+                    speaker,
+                    partition,
+                    speech,
+                    ratings,
+                    categories=categories,
+                    attributes=attributes,
+                )
+            )
+        scheme = Scheme(**_with_cautions(stored["scheme"])) if stored["scheme"] else None
+        stored |= {"recordings": recordings, "scheme": scheme}
+        return Corpus(**_with_cautions(stored))
 
     def _ratings(self, entries: list[Any], further: dict[str, str | None]) -> CachedArray:
         size = sum(math.prod(shape) for *_, given in entries for _, shape, _ in given)
         return CachedArray(f"{self._name}-{digest(further)}.f32", np.float32, (size,))
+
+
+def _categories_to_json(categories: Categories | None) -> tuple[object, ...] | None:
+    if categories is None:
+        return None
+    return dict(categories.perceived), categories.self_reported, categories.anonymous
+
+
+def _categories_from_json(
+    perceived: dict[str, list[str]], self_reported: list[str] | None, anonymous: bool
+) -> Categories:
+    votes = {rater: tuple(words) for rater, words in perceived.items()}
+    return Categories(votes, None if self_reported is None else tuple(self_reported), anonymous)
+
+
+def _with_cautions(fields: dict[str, Any]) -> dict[str, Any]:
+    """The stored fields of a corpus or a scheme, whose cautions JSON has turned into text."""
+    return fields | {"cautions": {Caution(name): text for name, text in fields["cautions"].items()}}
