@@ -1,11 +1,25 @@
+import os
 from collections import Counter
 from pathlib import Path
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from lubench import Adapter, Categories, Caution, Corpus, Ratings, Recording, Scheme, Speech, UserError
-from lubench.kit import Findings, Sheet, Tree, audio_files
+from lubench.kit import Bounds, Findings, Tree, audio_files
+
+from ._crema_d_tables import (
+    EMOTIONS,
+    RESPONSES,
+    TIMINGS,
+    VOTES,
+    check_levels,
+    counted_responses,
+    read_actors,
+    read_responses,
+    read_votes,
+)
 
 #: (arousal, valence) of anger, disgust, fear, happy, neutral and sad, after Russell and Mehrabian (1977).
 COORDINATES = {
@@ -16,9 +30,9 @@ COORDINATES = {
     "n": (0.0, 0.0),
     "s": (-0.27, -0.63),
 }
-EMOTIONS = ("anger", "disgust", "fear", "happy", "neutral", "sad")
+_AXES = ("arousal", "valence")
 SCHEME = Scheme(
-    {word: word for word in EMOTIONS},
+    {word: word for word in EMOTIONS.values()},
     own="acted",
     need_both=False,
     note="The acted emotion stands in for a self-report. An emotion is perceived if more than half of the "
@@ -28,9 +42,24 @@ _DERIVED = (
     "the speech and the votes are real, and each vote is placed at its emotion's arousal and "
     "valence after Russell and Mehrabian (1977)."
 )
+_INTENSITY = "Intensity is the level that each rater gave, mapped from 1 to 100 to -1 to 1."
+Targets = Annotated[list[Literal["arousal", "valence", "intensity"]], Bounds(min_length=1)]
 PARTITIONS = {"train": range(1001, 1056), "dev": range(1056, 1074), "test": range(1074, 1092)}
 CLIPS = 7442
 SILENT = "1076_MTI_SAD_XX"
+
+
+class Response(NamedTuple):
+    """One vote. A copy with only the counts has no rater and no level."""
+
+    emotion: str
+    rater: str = ""
+    level: float = np.nan
+
+    def rating(self, target: str) -> float:
+        if target == "intensity":
+            return (self.level - 50.5) / 49.5
+        return COORDINATES[self.emotion][_AXES.index(target)]
 
 
 class CremaD(Adapter):
@@ -44,6 +73,10 @@ class CremaD(Adapter):
         "Dataset. IEEE Transactions on Affective Computing 5(4), 2014"
     )
 
+    targets: Targets = ["arousal", "valence"]  # noqa: RUF012
+    #: Off, so that copies with and without the raters' ids give the same labels.
+    thin_by_agreement: bool = False
+
     def load(self, path: Path) -> Corpus:
         tree, findings = Tree(path, "CREMA-D"), Findings()
         # AudioMP3 is read only if there is no AudioWAV, so that copies do not mix.
@@ -51,12 +84,13 @@ class CremaD(Adapter):
             tree.need("processedResults"),
             tree.find("AudioWAV") or tree.need("AudioWAV", "AudioMP3"),
         )
-        votes = _read_votes(tables / "tabulatedVotes.csv")
+        votes = read_votes(tables / VOTES)
+        responses = self._responses(tree, votes, findings)
         files = {stem.upper(): file for stem, file in audio_files(folder).items()}
         reasons = {
             "clips without an audio file": ~votes.index.isin(list(files)),
             "silent clips": votes.index == SILENT,
-            "clips without a vote": votes.sum(axis=1) == 0,
+            "clips without a vote": votes[list(EMOTIONS)].sum(axis=1) == 0,
         }
         reason = np.select(list(reasons.values()), list(reasons), default="")
         for stem, text in zip(votes.index[reason != ""], reason[reason != ""], strict=True):
@@ -65,62 +99,74 @@ class CremaD(Adapter):
             findings.leave_out("audio files without votes", files[stem].name)
         votes = votes[reason == ""]
         if votes.empty:
-            raise UserError(f"{folder}: holds no file that tabulatedVotes.csv names")
+            raise UserError(f"{folder}: holds no file that {VOTES} names")
 
         paths = [files[stem] for stem in votes.index]
-        points = np.array(list(COORDINATES.values()))
-        recordings, actors = [], _read_actors(tables.parent / "VideoDemographics.csv")
+        actors = read_actors(tree.find_file("VideoDemographics.csv"))
         speeches = findings.each(lambda file, _: Speech.from_file(file), paths)
-        for stem, counts, speech in zip(votes.index, votes.to_numpy(), speeches, strict=True):
-            arousal, valence = np.repeat(points, counts, axis=0).T
-            partition = next(name for name, actors in PARTITIONS.items() if int(stem[:4]) in actors)
-            ratings = {"arousal": Ratings(arousal), "valence": Ratings(valence)}
-            named = {str(n): (word,) for n, word in enumerate(np.repeat(EMOTIONS, counts).tolist())}
-            acted = tuple(word for word in EMOTIONS if f"_{word[:3].upper()}_" in stem)
-            if speech:
-                categories = Categories(named, acted or None, anonymous=True)
-                attributes = dict(zip(("sentence", "acted", "level"), stem.split("_")[1:], strict=False))
-                attributes |= actors.get(stem[:4], {})
-                recordings.append(
-                    Recording(
-                        stem, stem[:4], partition, speech, ratings, None, categories, attributes=attributes
-                    )
-                )
+        by_clip: dict[str, list[Response]] = {stem: [] for stem in votes.index}
+        for clip, *response in responses[responses["clip"].isin(votes.index)].itertuples(index=False):
+            by_clip[clip].append(Response(*response))
+        recordings = [
+            self._recording(stem, speech, by_clip[stem], actors.get(stem[:4], {}))
+            for stem, speech in zip(votes.index, speeches, strict=True)
+            if speech
+        ]
 
         formats = Counter(file.suffix.lower() for file in paths)
         findings.notes += ["Audio: " + ", ".join(f"{n:,} {kind} files" for kind, n in formats.items()) + "."]
         findings.expect(len(recordings), CLIPS - 1, "audible clips")
         if missing := findings.examples.get("clips without an audio file"):
             findings.notes.append(f"Clips with no file in {folder.name} include {', '.join(missing)}.")
-        findings.cautions[Caution.DERIVED] = _DERIVED
+        if set(self.targets) & set(_AXES):
+            exception = " Intensity is not derived." if "intensity" in self.targets else ""
+            findings.cautions[Caution.DERIVED] = _DERIVED + exception
+        if "intensity" in self.targets:
+            findings.notes.append(_INTENSITY)
+            check_levels(responses, votes, findings)
         speakers = len({recording.speaker for recording in recordings})
         expected = {"audible clips": (len(recordings), f"{CLIPS - 1:,}"), "actors": (speakers, "91")}
         return findings.corpus(recordings, per_clip=True, expected=expected, scheme=SCHEME)
 
+    def _responses(self, tree: Tree, votes: pd.DataFrame, findings: Findings) -> pd.DataFrame:
+        """The single responses. The counts give the same labels in their place, except for intensity."""
+        path = tree.find_file(RESPONSES)
+        if path is None:
+            if "intensity" in self.targets:
+                raise UserError(f"{tree.root}: the target intensity needs {RESPONSES} and {TIMINGS}")
+            return counted_responses(votes)
+        try:
+            responses = read_responses(path, tree.find_file(TIMINGS), votes, findings)
+        except UserError as error:
+            if "intensity" in self.targets:
+                raise
+            # Notes are published with the tables, so they name no folder.
+            cause = str(error).removeprefix(f"{path.parent}{os.sep}").rstrip(".")
+            findings.notes.append(f"The vote counts are used, without rater ids. {cause}.")
+            return counted_responses(votes)
+        repeated = responses.duplicated(["clip", "rater"]).sum()
+        if repeated:
+            findings.notes.append(
+                f"A rater's repeated response to a clip counts again, as in {VOTES} ({repeated:,} in all)."
+            )
+        return responses
 
-def _read_actors(path: Path) -> dict[str, dict[str, str]]:
-    """Each actor's attributes, if the copy has the file."""
-    if not path.is_file():
-        return {}
-    names = {"sex": "gender", "age": "age", "race": "race", "ethnicity": "ethnicity"}
-    text = Sheet.read(path, ["actorid", *names], ["actorid", *names], ()).text
-    return {row["actorid"]: {new: row[old] for old, new in names.items()} for row in text.to_dict("records")}
-
-
-def _read_votes(path: Path) -> pd.DataFrame:
-    """The voice-only vote counts, indexed by the clip's stem."""
-    sheet = Sheet.read(path, ["filename", *COORDINATES], text=["filename"])
-    index = next(iter(sheet.filled))
-    voice = sheet.numbers(index) // 100_000 == 1
-    if not voice.any():
-        raise UserError(f"{path}: no row's first column is in 100000 to 199999, which marks voice-only votes")
-    counts = pd.DataFrame({emotion: sheet.numbers(emotion) for emotion in COORDINATES})
-    for emotion in COORDINATES:
-        sheet.refuse(voice & ~counts[emotion].isin(range(1000)), emotion, "is not a count of votes")
-    stems = sheet.text["filename"].astype(str).str.upper()
-    actors = [str(actor) for group in PARTITIONS.values() for actor in group]
-    sheet.refuse(
-        voice & ~stems.str[:4].isin(actors), "filename", "does not start with an actor, 1001 to 1091"
-    )
-    sheet.refuse(voice & stems.where(voice).duplicated(), "filename", "has two rows of voice-only votes")
-    return counts[voice].astype(int).set_index(stems[voice])
+    def _recording(
+        self, stem: str, speech: Speech, responses: list[Response], actor: dict[str, str]
+    ) -> Recording:
+        raters = [each.rater for each in responses] if responses[0].rater else None
+        ratings: dict[str, Ratings] = {
+            target: Ratings([each.rating(target) for each in responses], raters=raters)
+            for target in self.targets
+        }
+        perceived: dict[str, tuple[str, ...]] = {}
+        for number, response in enumerate(responses):
+            voter = response.rater or str(number)
+            while voter in perceived:
+                voter += " (again)"
+            perceived[voter] = (EMOTIONS[response.emotion],)
+        acted = tuple(word for word in EMOTIONS.values() if f"_{word[:3].upper()}_" in stem)
+        categories = Categories(perceived, acted or None, anonymous=raters is None)
+        partition = next(name for name, actors in PARTITIONS.items() if int(stem[:4]) in actors)
+        attributes = dict(zip(("sentence", "acted", "level"), stem.split("_")[1:], strict=False)) | actor
+        return Recording(stem, stem[:4], partition, speech, ratings, None, categories, attributes=attributes)
