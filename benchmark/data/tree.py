@@ -16,12 +16,13 @@ _AUDIO = ".wav .flac .aiff .aif .w64 .rf64 .caf .au .sph .ogg .oga .opus .mp3".s
 
 
 class Tree:
-    """The folders under `root`, where the corpus `title` is expected."""
+    """The folders under `root`, where the corpus `title` is expected. It ignores those named in `skip`."""
 
-    def __init__(self, root: Path, title: str) -> None:
+    def __init__(self, root: Path, title: str, skip: Collection[str] = ()) -> None:
         if not root.is_dir():
             raise UserError(f"{root}: is a file. Unpack {title}, and give its folder.")
         self.root, self.title = root, title
+        self._skipped = set(map(loose, skip))
 
     def find(self, *names: str) -> Path | None:
         """The folder whose path ends in one of `names`. Of a doubled folder, the inner one."""
@@ -61,6 +62,7 @@ class Tree:
             found |= {folder: _words(real_root.name / folder.relative_to(self.root)) for folder in level}
             inner = {each.resolve(): each for folder in level for each in reversed(list(subfolders(folder)))}
             level = sorted(folder for real, folder in inner.items() if real not in seen)
+            level = [folder for folder in level if loose(folder.name) not in self._skipped]
             seen |= set(inner)
             if len(seen) > _MOST_FOLDERS:
                 raise UserError(f"{self.root}: has over {_MOST_FOLDERS:,} folders. Give {self.title}'s own.")
