@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from statistics import median_low
 from typing import Any
 
 from tabulate import tabulate
@@ -10,11 +11,25 @@ from ..base.errors import Problems, UserError
 from ..data.adapter import Adapter
 from ..data.audio import SAMPLE_RATE
 from ..data.corpus import PARTITIONS, Corpus, Recording
+from ..data.raters import recordings_per_rater
+from ..data.votes import vote_statistics
 from ..study.config import Config
 from ..study.experiment import choose_corpus
 from ..tasks.loading import LoadedCorpus, load_corpus
 from ..tasks.splitting import CorpusSplits
 from ..tasks.task import all_tasks
+
+#: The keys of a target's figures, with their headings.
+_TARGET_HEADS = {
+    "unrated": "unrated",
+    "mean": "mean",
+    "spread": "spread",
+    "agreement": "agreement",
+    "rater_bias": "rater bias",
+    "ceiling_ccc_mean": "ccc_mean ceiling",
+    "ceiling_ccc_std": "ccc_std ceiling",
+}
+_MOST_CLASSES = 20
 
 
 def inspect(
@@ -42,6 +57,7 @@ def inspect(
     parts = {name: corpus.partition(name) for name in PARTITIONS if corpus.partition(name)}
     if not parts and found:
         parts = next(iter(found.values())).partitions()
+    statistics = [task.statistics(corpus, adapter) for task in all_tasks().values()]
     return {
         "corpus": adapter.name,
         **{key: getattr(adapter, key) for key in ("licence", "citation", "source", "published")},
@@ -52,11 +68,10 @@ def inspect(
         "by_partition": {name: _extent(own) for name, own in parts.items()},
         "splits": {task: _described(each) for task, each in found.items()}
         | {task: {"reported": {}, "folds": [], "notes": [why]} for task, why in refusals.items()},
-        **{
-            key: value
-            for task in all_tasks().values()
-            for key, value in task.statistics(corpus, adapter).items()
-        },
+        **{key: value for each in statistics for key, value in each.items()},
+        "votes": vote_statistics(corpus),
+        "ratings_per_rater": recordings_per_rater(corpus.recordings),
+        "warnings": [text for each in statistics for text in each.get("warnings", [])],
         "expected": {what: {"found": n, "complete": full} for what, (n, full) in corpus.expected.items()},
         "left_out": dict(corpus.left_out),
         "examples": corpus.examples,
@@ -89,13 +104,15 @@ def _described(splits: CorpusSplits) -> dict[str, Any]:
 
 def _extent(recordings: list[Recording]) -> dict[str, Any]:
     ratings = [given for recording in recordings for given in recording.ratings.values()]
-    sizes = [int(given.mask.any(axis=0).sum()) for given in ratings] or [0]
-    named = bool(ratings) and all(given.raters is not None for given in ratings)
+    votes = [recording.categories for recording in recordings if recording.categories]
+    sizes = [int(given.mask.any(axis=0).sum()) for given in ratings]
+    sizes = sizes or [sum(map(bool, each.perceived.values())) for each in votes] or [0]
+    raters = recordings_per_rater(recordings)
     return {
         "recordings": len(recordings),
         "hours": sum(recording.speech.length for recording in recordings) / SAMPLE_RATE / 3600,
         "speakers": len({recording.speaker for recording in recordings}),
-        "raters": len({rater for given in ratings for rater in given.raters or ()}) if named else None,
+        "raters": len(raters) if raters else None,
         "raters_per_recording": [min(sizes), max(sizes)],
     }
 
@@ -111,10 +128,14 @@ def as_text(found: dict[str, Any]) -> str:
         )
         for name, each in (found["by_partition"] | {"all": found}).items()
     ]
-    heads = [f"rated {unit}", "unrated", "mean", "spread", "agreement", "ccc_mean ceiling", "ccc_std ceiling"]
+    targets = [
+        (target, each["rated"], *(each[key] for key in _TARGET_HEADS))
+        for target, each in found["targets"].items()
+    ]
     tables = [
         (extents, ["partition", "recordings", "hours", "speakers", "raters", "per recording"]),
-        ([(target, *each.values()) for target, each in found["targets"].items()], ["target", *heads]),
+        (targets, ["target", f"rated {unit}", *_TARGET_HEADS.values()]),
+        *_vote_tables(found["votes"]),
         (
             [(what, *each.values()) for what, each in found["expected"].items()],
             ["count", "found", "complete copy"],
@@ -131,11 +152,20 @@ def as_text(found: dict[str, Any]) -> str:
     ]
     notes = [*found["notes"], *filter(None, [found["published"]])]
     notes += [f"For the {task} task: {' '.join(each['notes'])}" for task, each in found["splits"].items()]
+    if found["ratings_per_rater"]:
+        notes.append(_workload(list(found["ratings_per_rater"].values())))
     if found["targets"]:
         notes.append(
-            "Agreement is Krippendorff's alpha. A ceiling is what a perfect prediction can expect, from "
-            "split-half reliability; that of ccc_std needs four raters."
+            "Agreement is Krippendorff's alpha. Rater bias is the share of the variance between raters that "
+            "is due to each one's constant offset; it needs rater ids. A ceiling is what a perfect "
+            "prediction can expect, from split-half reliability; that of ccc_std needs four raters."
         )
+    if found["votes"]:
+        notes.append(
+            "The votes' agreement is Krippendorff's alpha for nominal data. The entropy and the share with a "
+            "majority are over the recordings with two votes or more."
+        )
+    notes += [f"Warning: {text}" for text in found["warnings"]]
     blocks = ["\n".join(about)]
     blocks += [
         tabulate([list(map(_cell, row)) for row in rows], header, disable_numparse=True)
@@ -143,6 +173,32 @@ def as_text(found: dict[str, Any]) -> str:
         if rows
     ]
     return "\n\n".join(filter(None, [*blocks, "\n".join(f"- {note}" for note in notes)]))
+
+
+def _vote_tables(votes: dict[str, Any] | None) -> list[tuple[list[Any], list[str]]]:
+    if not votes:
+        return []
+    shares = list(votes["shares"].items())
+    if len(shares) > _MOST_CLASSES:
+        rest = shares[_MOST_CLASSES - 1 :]
+        shares[_MOST_CLASSES - 1 :] = [(f"({len(rest):,} more)", sum(share for _, share in rest))]
+    summary = [votes[key] for key in ("votes", "recordings", "agreement", "entropy", "majority")]
+    return [
+        ([summary], ["votes", "recordings", "agreement", "entropy (bits)", "with a majority"]),
+        (shares, ["class", "share of votes"]),
+    ]
+
+
+def _workload(counts: list[int]) -> str:
+    """A summary of each rater's number of recordings, given the largest first."""
+    text = f"Recordings per rater: {_span([counts[-1], counts[0]])}"
+    if counts[0] == counts[-1]:
+        return f"{text}."
+    busiest = max(len(counts) // 10, 1)
+    return (
+        f"{text}, with a median of {median_low(counts):,}. The busiest {busiest:,} of {len(counts):,} raters "
+        f"gave {100 * sum(counts[:busiest]) / sum(counts):.0f} % of the ratings."
+    )
 
 
 def _span(ends: list[int]) -> str:

@@ -1,5 +1,6 @@
 """Who the raters are, how well each agrees with the others, and thinning a corpus to fewer raters."""
 
+from collections import Counter
 from dataclasses import replace
 from itertools import compress
 
@@ -26,6 +27,20 @@ def rater_index(corpus: Corpus) -> dict[str, int]:
         ordered = dict.fromkeys(name for known in names.values() for name in sorted(known))
         vars(corpus)["_rater_index"] = {name: index for index, name in enumerate(ordered)}
     return vars(corpus)["_rater_index"]
+
+
+def recordings_per_rater(recordings: list[Recording]) -> dict[str, int] | None:
+    """How many recordings each named rater rated or voted on, the busiest first. None if none is named."""
+    counts: Counter[str] = Counter()
+    for recording in recordings:
+        names: set[str] = set()
+        for given in recording.ratings.values():
+            if given.raters and not names.issuperset(given.raters):
+                names.update(map(str, compress(given.raters, np.ravel(given.mask.any(0)))))
+        if recording.categories and not recording.categories.anonymous:
+            names.update(name for name, words in recording.categories.perceived.items() if words)
+        counts.update(names)
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0]))) or None
 
 
 def agreement(ratings: ragged.Array, groups: np.ndarray) -> np.ndarray:

@@ -20,6 +20,7 @@ _SYMBOLS = {
     "↑": r"$\uparrow$",
     "↓": r"$\downarrow$",
     "→": r"$\rightarrow$",
+    "†": r"$\dagger$",
 }
 #: What pylatexenc writes without a further package: ASCII, most of Latin-1, Greek and some punctuation.
 _ENCODABLE = re.compile(r"(?![«»ÐÞðþ\xad\xb8\u03a2])[ -~¡-ÿłŁœŒ\u0391-\u03c9\u2013\u2014\u2018\u2019“”…≤≥]")

@@ -10,6 +10,8 @@ from .document import Cell, Panel, Table, heading, number, score_cell
 from .results import Results
 
 _MOST_CONDITIONS = 8
+#: Leads from a metric's heading to the note that cautions against it.
+_CAUTION = "†"
 
 
 def leaderboard(results: Results, section: Section) -> Table:
@@ -38,7 +40,7 @@ def leaderboard(results: Results, section: Section) -> Table:
     return Table(
         f"leaderboard-{section.title}",
         f"Scores on {section.title}",
-        labels + metric_heads(results),
+        labels + metric_heads(results, [section]),
         panels,
         notes,
         len(labels),
@@ -71,7 +73,7 @@ def across_conditions(results: Results) -> Iterator[Table]:
         yield Table(
             f"conditions-{title}",
             f"Scores on {title}",
-            labels + metric_heads(results),
+            labels + metric_heads(results, sections),
             panels,
             notes,
             len(labels),
@@ -114,7 +116,12 @@ def panels_of(
 def mark_notes(results: Results, sections: Sequence[Section], metrics: Sequence[str] = ()) -> list[str]:
     """The notes on the cells and marks of `panels_of`."""
     panels = panels_of(results, sections, metrics)
-    notes = list(statements.statistics(panels, results.rules, results.record.baselines))
+    notes = [
+        f"{_CAUTION} {text}"
+        for metric, text in results.task.metric_cautions(sections)
+        if metric in metrics or not metrics
+    ]
+    notes += statements.statistics(panels, results.rules, results.record.baselines)
     for metric in results.record.metrics:
         methods = {m for section in sections for m in results.unscored.get((section.place, metric), ())}
         if methods and (metric in metrics or not metrics):
@@ -155,5 +162,11 @@ def _rows(results: Results, section: Section, target: str, beside: Sequence[Sect
     ]
 
 
-def metric_heads(results: Results) -> list[str]:
-    return [heading(metric, better) for metric, better in results.better.items()]
+def metric_heads(results: Results, sections: Sequence[Section]) -> list[str]:
+    return [metric_head(results, sections, metric) for metric in results.better]
+
+
+def metric_head(results: Results, sections: Sequence[Section], metric: str) -> str:
+    """A metric's heading, marked if `mark_notes` cautions against it."""
+    head = heading(metric, results.better[metric])
+    return f"{head} {_CAUTION}" if metric in dict(results.task.metric_cautions(sections)) else head

@@ -3,7 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any
@@ -51,6 +51,10 @@ class ReportedTask(ABC):
     @abstractmethod
     def report_parts(self, results: "Results") -> Parts:
         """The task's tables, CSV files and figures."""
+
+    def metric_cautions(self, sections: Sequence[Section]) -> list[tuple[str, str]]:
+        """Each metric that the labels of these sections support badly, with a sentence that says why."""
+        return []
 
 
 class Scorer:

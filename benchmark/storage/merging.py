@@ -168,7 +168,11 @@ def _sections(
                     f"{section.title}, so their scores cannot share a table. "
                     + " ".join(f"Only one says: {note}" for note in notes[:2])
                 )
-            sections[section.place] = replace(first, notes=list(dict.fromkeys(first.notes + section.notes)))
+            sections[section.place] = replace(
+                first,
+                notes=list(dict.fromkeys(first.notes + section.notes)),
+                target_flags=section.target_flags | first.target_flags,
+            )
     return list(sections.values()), labels
 
 

@@ -43,13 +43,16 @@ def spelled(axes: Axes) -> str:
 
 
 class Flag(StrEnum):
-    """A fact about a section that the report acts on. The values are stored."""
+    """A fact about a section, or one of its targets, that the report acts on. The values are stored."""
 
     SYNTHETIC = "synthetic"
     DERIVED = "derived"
     INCOMPLETE = "incomplete"
     THINNED_TRUTH = "thinned-truth"
     TOO_FEW_RATERS = "too-few-raters"
+    UNRELIABLE_SPREAD = "unreliable-spread"
+    UNCHECKED_SPREAD = "unchecked-spread"
+    THREE_RATERS = "three-raters"
 
 
 def flags_of(cautions: Iterable[Caution]) -> list[Flag]:
@@ -131,6 +134,7 @@ class Section(Place):
     flags: list[Flag] = field(default_factory=list)
     #: Those who are reported.
     speakers: list[str] = field(default_factory=list)
+    target_flags: dict[str, list[Flag]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

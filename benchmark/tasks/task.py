@@ -133,7 +133,7 @@ class Task(ReportedTask):
         """How a corpus is split, for `lubench inspect`. None if it has no labels for this task."""
 
     def statistics(self, corpus: Corpus, adapter: Adapter) -> dict[str, Any]:
-        """What `lubench inspect` says of a corpus's labels."""
+        """What `lubench inspect` says of a corpus's labels. All tasks' `warnings` are joined."""
         return {}
 
     @abstractmethod

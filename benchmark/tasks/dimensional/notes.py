@@ -11,9 +11,11 @@ from ...data.labels import RATERS_FOR_SPREAD, RATERS_FOR_T
 from ...data.partition import Partition
 from ...storage.plan_record import Flag, Section, flags_of
 from ..loading import loudness, supplied_keys
+from .cautions import width_flags
 from .ceiling import best_scores
 from .postprocessing import Postprocessing
 from .protocol import Protocol
+from .statistics import corpus_spread_flags, partition_spread_flags
 
 _FEW_VALUES, _SAMPLED_ROWS = 21, 20_000
 
@@ -56,7 +58,18 @@ def section(source: Protocol, test: Protocol, partition: str, steps: Postprocess
         signature=[*_signature(train), *loudness(part.recordings)],
         flags=flags,
         speakers=test.splits.speakers(test.splits.reported[partition]),
+        target_flags=_target_flags(test, part),
     )
+
+
+def _target_flags(test: Protocol, part: Partition) -> dict[str, list[Flag]]:
+    """Reliability is judged on the whole corpus, which is more precise, unless the truth is thinned."""
+    if test.options.raters and test.options.thin_reported:
+        spread = partition_spread_flags([part])
+    else:
+        spread = corpus_spread_flags(test.source.corpus, test.source.adapter)
+    counts = zip(part.targets, part.labels.count.T, strict=True)
+    return {target: spread[target] + width_flags(own) for target, own in counts}
 
 
 def _signature(train: Partition) -> list[float]:

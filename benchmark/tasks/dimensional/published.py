@@ -33,7 +33,7 @@ def published_tables(results: Results) -> Iterator[Table]:
             (known.get(section.train_corpus), known.get(section.test_corpus), section.partition)
         )
         if figures is not None and (panels := list(_panels(results, section, figures))):
-            mean, spread, gaussian, student = metric_heads(results)[:4]
+            mean, spread, gaussian, student = metric_heads(results, [section])[:4]
             header = ["method", mean, "published", spread, "published", gaussian, student, "published KL"]
             notes = [
                 _NOTE,

@@ -1,4 +1,4 @@
-"""What `lubench inspect` says of each target's ratings."""
+"""What `lubench inspect` says of each target's ratings. The tables repeat its flags."""
 
 import math
 from typing import Any
@@ -6,48 +6,84 @@ from typing import Any
 import numpy as np
 
 from ...data.adapter import Adapter
-from ...data.corpus import Corpus, Recording
+from ...data.corpus import PARTITIONS, Corpus
 from ...data.labels import RATERS_FOR_SPREAD, Labels
 from ...data.partition import Partition
-from ...data.reliability import alpha, ceilings
+from ...data.reliability import alpha, bias_share, ceilings
+from ...storage.plan_record import Flag
+from .cautions import spread_flags, width_flags
 from .scales import spread_floor
 
-#: Agreement and ceilings come from at most this many rows, evenly spaced.
+#: Agreement, bias and ceilings come from at most this many rows, evenly spaced.
 _MOST_ROWS = 100_000
 
 
-def target_statistics(
-    corpus: Corpus, groups: list[list[Recording]], adapter: Adapter
-) -> dict[str, dict[str, Any]]:
+def target_statistics(corpus: Corpus, adapter: Adapter) -> dict[str, dict[str, Any]]:
     if not corpus.targets:
         return {}
-    # With a run's floor on this scale, the run finds these labels in the cache.
-    floor = spread_floor(adapter, corpus.per_clip, corpus.scale or (-1, 1))
-    parts = [Partition.prepare(corpus, own, floor, adapter.mean != "plain") for own in groups]
-    step = -(-sum(len(part.labels) for part in parts) // _MOST_ROWS)
-    sample, found = Labels.join([part.labels[::step] for part in parts]).with_nan(), {}
-    firsts = np.cumsum([0, *(len(part.rows) for part in parts)])
-    recordings = np.concatenate(
-        [
-            np.repeat(first + np.arange(len(p.rows)), p.rows)[::step]
-            for first, p in zip(firsts, parts, strict=False)
-        ]
-    )
+    parts, found = _partitions(corpus, adapter), {}
+    sample, recordings = _sample(parts)
+    ratings = sample.with_nan()
     for index, target in enumerate(corpus.targets):
-        count, mean, spread = (
-            np.concatenate([getattr(part.labels, name)[:, index] for part in parts])
-            for name in ("count", "mean", "spread")
-        )
-        ratings = sample[:, index]
+        count, mean, spread = (_column(parts, name, index) for name in ("count", "mean", "spread"))
+        ceiling = ceilings(ratings[:, index], recordings)
+        rows = np.repeat(np.arange(len(sample)), sample.count[:, index].astype(int))
         figures = {
             "mean": _average(mean[count > 0]),
             "spread": _average(spread[count >= RATERS_FOR_SPREAD]),
-            "agreement": alpha(ratings),
-            **{f"ceiling_{metric}": value for metric, value in ceilings(ratings, recordings).items()},
+            "agreement": alpha(ratings[:, index]),
+            "rater_bias": bias_share(sample.ratings_of(index), sample.raters_of(index), rows, recordings),
+            **{f"ceiling_{metric}": value for metric, value in ceiling.items()},
         }
-        found[target] = {"rated": int((count > 0).sum()), "unrated": int((count == 0).sum())}
-        found[target] |= {name: None if math.isnan(value) else value for name, value in figures.items()}  # type: ignore[misc]
+        found[target] = {
+            "rated": int((count > 0).sum()),
+            "unrated": int((count == 0).sum()),
+            **{name: None if math.isnan(value) else value for name, value in figures.items()},
+            "flags": spread_flags(count, ceiling["ccc_std"]) + width_flags(count),
+        }
     return found
+
+
+def corpus_spread_flags(corpus: Corpus, adapter: Adapter) -> dict[str, list[Flag]]:
+    """By target, the flags for `ccc_std` that `lubench inspect` gives."""
+    # Kept on the corpus, as a `cached_property` would be, since every section of a grid asks.
+    if "_spread_flags" not in vars(corpus):
+        vars(corpus)["_spread_flags"] = partition_spread_flags(_partitions(corpus, adapter))
+    return vars(corpus)["_spread_flags"]
+
+
+def partition_spread_flags(parts: list[Partition]) -> dict[str, list[Flag]]:
+    """By target, the flags for `ccc_std` of these partitions together."""
+    sample, recordings = _sample(parts)
+    ratings = sample.with_nan()
+    return {
+        target: spread_flags(
+            _column(parts, "count", index), ceilings(ratings[:, index], recordings)["ccc_std"]
+        )
+        for index, target in enumerate(parts[0].targets)
+    }
+
+
+def _partitions(corpus: Corpus, adapter: Adapter) -> list[Partition]:
+    groups = [own for own in map(corpus.partition, PARTITIONS) if own] or [corpus.recordings]
+    # With a run's floor on this scale, the run finds these labels in the cache.
+    floor = spread_floor(adapter, corpus.per_clip, corpus.scale or (-1, 1))
+    return [Partition.prepare(corpus, own, floor, adapter.mean != "plain") for own in groups]
+
+
+def _sample(parts: list[Partition]) -> tuple[Labels, np.ndarray]:
+    """Evenly spaced rows, and the number of each one's recording."""
+    step = -(-sum(len(part.labels) for part in parts) // _MOST_ROWS)
+    firsts = np.cumsum([0, *(len(part.rows) for part in parts)])
+    recordings = [
+        np.repeat(first + np.arange(len(part.rows)), part.rows)[::step]
+        for first, part in zip(firsts, parts, strict=False)
+    ]
+    return Labels.join([part.labels[::step] for part in parts]), np.concatenate(recordings)
+
+
+def _column(parts: list[Partition], name: str, target: int) -> np.ndarray:
+    return np.concatenate([getattr(part.labels, name)[:, target] for part in parts])
 
 
 def _average(values: np.ndarray) -> float:

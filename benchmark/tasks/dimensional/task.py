@@ -1,5 +1,6 @@
 """The dimensional task, as the harness sees it."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,17 +9,20 @@ import pandas as pd
 
 from ...data.adapter import Adapter
 from ...data.audio import Speech
-from ...data.corpus import PARTITIONS, Corpus
+from ...data.corpus import Corpus
 from ...evaluation import scoring
 from ...models.component import ComponentSpec
 from ...models.method import Method
 from ...reporting.document import Picture
 from ...reporting.leaderboard import across_conditions, leaderboard
 from ...reporting.results import Parts, Results
+from ...reporting.statements import listed
+from ...storage.plan_record import Flag, Section, spelled
 from ..loading import LoadedCorpus
 from ..splitting import CorpusSplits, Folds, split_corpus
 from ..task import Checks, Task
 from . import external, staging
+from .cautions import sentences
 from .checks import MethodChecks
 from .new_audio import predict_file
 from .options import Options
@@ -46,12 +50,20 @@ class Dimensional(Task):
         )
 
     def statistics(self, corpus: Corpus, adapter: Adapter) -> dict[str, Any]:
-        parts = [corpus.partition(name) for name in PARTITIONS]
-        return {
-            "targets": target_statistics(
-                corpus, [part for part in parts if part] or [corpus.recordings], adapter
-            )
-        }
+        targets = target_statistics(corpus, adapter)
+        flagged = [(flag, target) for target, each in targets.items() for flag in each["flags"]]
+        return {"targets": targets, "warnings": [text for _, text in sentences(flagged)]}
+
+    def metric_cautions(self, sections: Sequence[Section]) -> list[tuple[str, str]]:
+        places: dict[tuple[Flag, str], list[Section]] = defaultdict(list)
+        for section in sections:
+            for target in section.targets:
+                for flag in section.target_flags.get(target, []):
+                    places[flag, target].append(section)
+        return sentences(
+            (flag, target if len(own) == len(sections) else f"{target} ({_titles(own)})")
+            for (flag, target), own in places.items()
+        )
 
     def checks(self, component: ComponentSpec) -> Checks:
         return {kind: MethodChecks(component, kind == "clips").checks for kind in ("traces", "clips")}
@@ -75,6 +87,11 @@ class Dimensional(Task):
         boards = [leaderboard(results, section) for section in results.record.sections]
         tables = [*transfer_tables(results), *across_conditions(results), *boards, *published_tables(results)]
         return tables, {"transfer.csv": transfer_scores(results)}, draw
+
+
+def _titles(sections: list[Section]) -> str:
+    names = (", ".join(filter(None, [each.test_corpus, spelled(each.condition)])) for each in sections)
+    return listed(dict.fromkeys(names), "; ")
 
 
 TASK = Dimensional()

@@ -9,8 +9,8 @@ import pandas as pd
 
 from ...evaluation.standings import Standing
 from ...reporting import statements
-from ...reporting.document import HEADLINE, Cell, Panel, Table, digits, heading, score_cell
-from ...reporting.leaderboard import mark_notes, method_cells
+from ...reporting.document import HEADLINE, Cell, Panel, Table, digits, score_cell
+from ...reporting.leaderboard import mark_notes, method_cells, metric_head
 from ...reporting.results import PLACE, Results
 from ...storage.plan_record import Section, spelled
 
@@ -128,7 +128,7 @@ def transfer_tables(results: Results) -> Iterator[Table]:
             ]
             panels = [Panel(target, _rows(results, matrix, target, metric)) for target in matrix.targets]
             title = ", ".join(
-                filter(None, [f"Cross-corpus {heading(metric, results.better[metric])}", matrix.title])
+                filter(None, [f"Cross-corpus {metric_head(results, sections, metric)}", matrix.title])
             )
             yield Table(title, title, header, panels, notes, labels=2, together=2)
 
