@@ -1,10 +1,13 @@
-"""Checking that a table's times are in seconds."""
+"""Checking that a table's times fit their audio, as they do only in the right unit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from lubench import UserError
+from lubench.kit import Sheet
 
 #: A trace may run this many seconds past its audio.
 _OVERRUN = 0.5
@@ -18,6 +21,7 @@ _UNITS = {
     "milliseconds": (200, 1500),
     "samples": (4000, 100_000),
 }
+_SETTINGS = {"hours": "h", "minutes": "min", "milliseconds": "ms"}
 
 
 @dataclass(frozen=True)
@@ -37,10 +41,20 @@ class TraceEnd:
     def error(self, path: Path, cause: str, advice: str = "") -> UserError:
         units = [unit for unit, (least, most) in _UNITS.items() if least <= self.share <= most]
         guess = f", and these look like {units[0]}" if units else ""
+        if units and units[0] in _SETTINGS:
+            advice = f"If they are, set `time_unit: {_SETTINGS[units[0]]}`. {advice}"
         return UserError(
             f"{path}, line {self.line}: time {self.time:g} {cause} {self.file}, which lasts "
             f"{self.seconds:.2f} s. Times are in seconds{guess}. {advice}".strip()
         )
+
+
+def read_times(sheet: Sheet, column: str) -> np.ndarray:
+    """A column of times in seconds, of which none is absent."""
+    times = sheet.numbers(column)
+    sheet.refuse(times < 0, column, "is not a number of seconds from the file's start")
+    sheet.refuse(np.isnan(times), column, "is empty")
+    return times
 
 
 def refuse_overrun(path: Path, end: TraceEnd, has_audio: bool) -> None:

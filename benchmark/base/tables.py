@@ -5,14 +5,15 @@ import io
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
 
+from .durations import parse_duration, unit_seconds
 from .errors import UserError
 from .files import refuse_hollow
 from .spelling import folded, respell
@@ -68,6 +69,9 @@ class Sheet:
     text: pd.DataFrame
     _values: dict[str, np.ndarray]
     _marks: dict[str, np.ndarray]
+    #: For a column that is stacked from several, the one that each row comes from.
+    _origins: dict[str, pd.Categorical] = field(default_factory=dict)
+    _times: Collection[str] = ()
 
     @classmethod
     def read(
@@ -75,17 +79,22 @@ class Sheet:
         path: Path,
         required: Sequence[str | tuple[str, ...]],
         text: Collection[str] | None,
-        numbers: Collection[str] | None = None,
+        numbers: Collection[str] | Callable[[str], bool] | None = None,
         renamed: Mapping[str, str] | None = None,
         others_as_text: bool = False,
+        times: Collection[str] = (),
+        time_unit: str = "s",
+        spelled: Collection[str] = (),
     ) -> "Sheet":
         """Read from the first line that names all `required` columns, or one of each tuple among them.
 
         The `text` columns are kept as text, and `numbers` as numbers. None means all columns.
         `renamed` maps a name to the lower-case heading that the file has for it. Empty rows are skipped.
+        Those of the `numbers` that are `times` become seconds. A bare number there is in `time_unit`.
+        A heading that spells one of the required, `text` or `spelled` names gets that name.
         """
         choices = [(names,) if isinstance(names, str) else names for names in required]
-        source = Source(path, choices, {*chain(*choices), *(text or ())}, renamed or {})
+        source = Source(path, choices, {*chain(*choices), *(text or ()), *spelled}, renamed or {})
         filled: dict[str, bool] = {}
         words: dict[str, dict[str, int]] = defaultdict(dict)
         # A bytearray grows in place, where joining the blocks would need the memory twice.
@@ -96,12 +105,13 @@ class Sheet:
             for name, column in block.items():
                 found, at = column.cat.categories, column.array.codes
                 filled[name] = filled.get(name, False) or bool((column != "").any())
-                is_number = numbers is None or name in numbers
+                is_number = numbers(name) if callable(numbers) else numbers is None or name in numbers
                 if text is None or name in text or (others_as_text and not is_number):
                     known = [words[name].setdefault(word, len(words[name])) for word in found.tolist()]
                     codes[name].extend(np.array(known, np.int32)[at].data)
                 if is_number:
-                    for store, parsed in zip((values, marks), _parse_numbers(found), strict=True):
+                    both = _parse_times(found, time_unit) if name in times else _parse_numbers(found)
+                    for store, parsed in zip((values, marks), both, strict=True):
                         store[name].extend(parsed[at].data)
         if not lines:
             raise UserError(f"{path}: there are no rows under the header")
@@ -113,6 +123,70 @@ class Sheet:
             *(source, filled, np.frombuffer(lines, np.uint32), pd.DataFrame(cells, copy=False)),
             {name: np.frombuffer(data, np.float64) for name, data in values.items()},
             {name: np.frombuffer(data, np.uint8) for name, data in marks.items()},
+            _times=times,
+        )
+
+    def take(self, rows: np.ndarray) -> "Sheet":
+        """The rows at some positions."""
+        text = {name: column.array[rows].remove_unused_categories() for name, column in self.text.items()}
+        return replace(
+            self,
+            lines=self.lines[rows],
+            text=pd.DataFrame(text, copy=False),
+            _values={name: values[rows] for name, values in self._values.items()},
+            _marks={name: marks[rows] for name, marks in self._marks.items()},
+            _origins={name: origins[rows] for name, origins in self._origins.items()},
+        )
+
+    def stack(self, key: str, columns: Mapping[str, Mapping[str, str]], keep_empty: bool) -> "Sheet":
+        """The long form of a wide table. `columns` gives each new column's present ones by their labels.
+
+        A row becomes one for each label, which goes into the column `key`. Without `keep_empty`, only those
+        that hold something are kept, and at least one.
+        """
+        labels = list(dict.fromkeys(chain(*columns.values())))
+        kept = np.full((len(self.lines), len(labels)), keep_empty)
+        for own in columns.values():
+            for at, label in enumerate(labels):
+                if label in own:
+                    kept[:, at] |= self._present(own[label])
+        kept[:, 0] |= ~kept.any(axis=1)
+        rows, codes = np.nonzero(kept)
+        places = np.split(np.argsort(codes, kind="stable"), kept.sum(axis=0).cumsum()[:-1])
+
+        def gather(own: Mapping[str, str], cells: Mapping[str, Any], empty: np.generic) -> np.ndarray:
+            gathered = np.full(len(rows), empty, object if empty == "" else empty.dtype)
+            for label, at in zip(labels, places, strict=True):
+                if label in own:
+                    gathered[at] = np.asarray(cells[own[label]])[rows[at]]
+            return gathered
+
+        wide = {column for own in columns.values() for column in own.values()}
+        long = self._without(wide).take(rows)
+        long.filled.update(dict.fromkeys([key, *columns], True))
+        long.text[key] = pd.Categorical.from_codes(codes, labels)
+        for name, own in columns.items():
+            first = next(iter(own.values()))
+            long._origins[name] = pd.Categorical([own.get(label, first) for label in labels])[codes]
+            if first in self._values:
+                long._values[name] = gather(own, self._values, np.float64("nan"))
+                long._marks[name] = gather(own, self._marks, np.uint8(_EMPTY))
+            else:
+                long.text[name] = pd.Categorical(gather(own, self.text, np.str_("")).astype(str))
+        return long
+
+    def _present(self, column: str) -> np.ndarray:
+        if column in self._values:
+            return ~np.isnan(self._values[column])
+        return (self.text[column] != "").to_numpy()
+
+    def _without(self, columns: Collection[str]) -> "Sheet":
+        return replace(
+            self,
+            filled={name: filled for name, filled in self.filled.items() if name not in columns},
+            text=self.text[[name for name in self.text if name not in columns]],
+            _values={name: values for name, values in self._values.items() if name not in columns},
+            _marks={name: marks for name, marks in self._marks.items() if name not in columns},
         )
 
     @property
@@ -122,7 +196,8 @@ class Sheet:
     def numbers(self, column: str) -> np.ndarray:
         """A column as floats, with a decimal point or a decimal comma. An empty cell is NaN."""
         values, marks = self._values[column], self._marks[column]
-        self.refuse(np.isinf(values), column, "is not a number")
+        kind = "a time such as 65.5, 1:05.5 or 500 ms" if column in self._times else "a number"
+        self.refuse(np.isinf(values), column, f"is not {kind}")
         if (point := marks == _POINT).any():
             cause = f"has a decimal comma, but line {self.lines[point.argmax()]} has a decimal point"
             self.refuse(marks == _COMMA, column, cause)
@@ -143,6 +218,8 @@ class Sheet:
             line, more = int(self.lines[wrong.argmax()]), int(wrong.sum()) - 1
             # The text of numbers is too large to keep, so it is read again.
             row = next(block.loc[line] for block in _blocks(self.source) if line in block.index)
+            if column in self._origins:
+                column = self._origins[column][wrong.argmax()]
             heading = self.source.renamed.get(column, column)
             message = f"{self.path}, line {line}: {heading} {row[column]!r} {cause}"
             if more:
@@ -206,6 +283,15 @@ def _parse_numbers(text: pd.Index) -> tuple[np.ndarray, np.ndarray]:
     odd = ~np.isfinite(values)
     values[odd] = np.where(text[odd].str.lower().isin(_ABSENT), np.nan, np.inf)
     return values, (comma * _COMMA + point * _POINT + (text == "") * _EMPTY).astype(np.uint8)
+
+
+def _parse_times(text: pd.Index, unit: str) -> tuple[np.ndarray, np.ndarray]:
+    """Like `_parse_numbers`, in seconds."""
+    values, marks = _parse_numbers(text)
+    written_out = np.isinf(values)
+    values *= unit_seconds(unit)
+    values[written_out] = [parse_duration(each) for each in text[written_out]]
+    return values, marks
 
 
 def _blocks(source: Source) -> Iterator[pd.DataFrame]:

@@ -1,0 +1,35 @@
+"""Times as annotation tools write them: on a clock, or as a number with a unit."""
+
+import re
+
+import numpy as np
+
+_UNITS = {
+    **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 0.001),
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
+    **dict.fromkeys(("min", "mins", "minute", "minutes"), 60.0),
+    **dict.fromkeys(("h", "hr", "hour", "hours"), 3600.0),
+}
+_WITH_UNIT = re.compile(r"(\d+\.?\d*|\.\d+)\s*([a-z]+)")
+_CLOCK = re.compile(r"(?:(\d+) days? )?(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:\.\d*)?)")
+
+
+def unit_seconds(unit: str) -> float:
+    """The seconds in a unit such as `ms`."""
+    return _UNITS[unit]
+
+
+def parse_duration(text: str) -> float:
+    """The seconds in `text`. They are NaN for pandas' absent time, and infinite if it is no time.
+
+    >>> [parse_duration(text) for text in ("1:05.5", "0 days 01:00:02", "250 ms")]
+    [65.5, 3602.0, 0.25]
+    """
+    text = text.lower().replace(",", ".")
+    if clock := _CLOCK.fullmatch(text):
+        days, hours, minutes, seconds = (float(part or 0) for part in clock.groups())
+        return ((24 * days + hours) * 60 + minutes) * 60 + seconds
+    number = _WITH_UNIT.fullmatch(text)
+    if number and number[2] in _UNITS:
+        return float(number[1]) * _UNITS[number[2]]
+    return np.nan if text == "nat" else np.inf

@@ -1,0 +1,51 @@
+"""A table with a column per rater, as one with a row per rating."""
+
+import re
+
+from lubench import UserError
+from lubench.kit import Findings, Sheet, is_summary
+
+from ._table_columns import Layout
+
+
+def stack_raters(sheet: Sheet, layout: Layout, findings: Findings) -> Sheet:
+    """The sheet with a column `rater`, and one column for each heading that has a `*`."""
+    if sheet.filled.get("rater"):
+        raise UserError(f"{sheet.path}: has a rater column, so no heading in `columns` may have a `*`")
+    for name in layout.targets:
+        if name not in layout.patterns and sheet.filled.get(name):
+            raise UserError(
+                f"{sheet.path}: there is a column per rater, but only one for {name}. Give its heading "
+                "a `*` too, or leave it out with `targets` or a leading _."
+            )
+    columns = {name: _columns_by_rater(sheet, layout, name, findings) for name in layout.patterns}
+    taken: dict[str, str] = {}
+    for name, own in columns.items():
+        for column in own.values():
+            if taken.setdefault(column, name) != name:
+                raise UserError(f"{sheet.path}: columns: {column!r} fits both {taken[column]} and {name}")
+    return sheet.stack("rater", columns, keep_empty=bool(sheet.filled.get("time")))
+
+
+def _columns_by_rater(sheet: Sheet, layout: Layout, name: str, findings: Findings) -> dict[str, str]:
+    columns: dict[str, str] = {}
+    for column in [column for column, filled in sheet.filled.items() if filled]:
+        rater = layout.rater_in(column, name)
+        if rater and columns.setdefault(rater, column) != column:
+            raise UserError(f"{sheet.path}: the columns {columns[rater]!r} and {column!r} are one rater's")
+    if summaries := _summaries(list(columns)):
+        headings = ", ".join(columns.pop(rater) for rater in summaries)
+        findings.notes.append(f"Columns that sum up the raters' are left out: {headings}.")
+    if not columns:
+        raise UserError(
+            f"{sheet.path}: columns.{name}: no rater's column fits {layout.patterns[name]!r}. The columns "
+            f"are {', '.join(list(sheet.filled)[:30])}."
+        )
+    return columns
+
+
+def _summaries(raters: list[str]) -> list[str]:
+    """A word such as `max` or `sd` may be a name, but not beside `mean` or among numbered raters."""
+    possible = [rater for rater in raters if is_summary(rater, may_be_name=False)]
+    numbered = [bool(re.search(r"\d", rater)) for rater in raters if rater not in possible]
+    return possible if any(map(is_summary, possible)) or all(numbered) else []
