@@ -159,14 +159,14 @@ class CremaD(Adapter):
             target: Ratings([each.rating(target) for each in responses], raters=raters)
             for target in self.targets
         }
-        perceived: dict[str, tuple[str, ...]] = {}
-        for number, response in enumerate(responses):
-            voter = response.rater or str(number)
-            while voter in perceived:
-                voter += " (again)"
-            perceived[voter] = (EMOTIONS[response.emotion],)
+        # A rater who answered twice has two votes, which one id cannot key. The ratings keep the ids.
+        anonymous = raters is None or len(set(raters)) < len(raters)
+        perceived = {
+            str(number) if anonymous else each.rater: (EMOTIONS[each.emotion],)
+            for number, each in enumerate(responses)
+        }
         acted = tuple(word for word in EMOTIONS.values() if f"_{word[:3].upper()}_" in stem)
-        categories = Categories(perceived, acted or None, anonymous=raters is None)
+        categories = Categories(perceived, acted or None, anonymous)
         partition = next(name for name, actors in PARTITIONS.items() if int(stem[:4]) in actors)
         attributes = dict(zip(("sentence", "acted", "level"), stem.split("_")[1:], strict=False)) | actor
         return Recording(stem, stem[:4], partition, speech, ratings, None, categories, attributes=attributes)

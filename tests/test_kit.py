@@ -34,6 +34,8 @@ def test_the_docs_show_the_example():
 def test_the_example_is_inspected_and_runs(voices, tmp_path):
     found = inspect(voices)
     assert (found["recordings"], found["speakers"], found["problems"]) == (24, 4, [])
+    assert found["votes"]["shares"] == pytest.approx({"neutral": 5 / 9, "anger": 2 / 9, "joy": 2 / 9})
+    assert found["ratings_per_rater"] == {"a": 24, "b": 24, "c": 24}
     assert found["left_out"] == {"audio files without ratings": 1}
     assert "Incomplete copy: 24 of the 600 clips." in found["notes"]
     scores = lubench.run(

@@ -92,6 +92,8 @@ def test_inspect_counts_the_raters_and_what_the_makers_drop(tree):
     assert found["left_out"] == {"responses that took over 10 s": 7, "silent clips": 1}
     arousal = [[AROUSAL[emotion] for _, emotion, _ in KEPT[clip]] for clip in AUDIBLE]
     assert found["targets"]["arousal"]["mean"] == pytest.approx(np.mean(list(map(np.mean, arousal))))
+    assert found["ratings_per_rater"] == {"r2": 6, "r3": 6, "r1": 5, "007": 1, "7": 1, "r4": 1}
+    assert (found["votes"]["votes"], found["votes"]["shares"]["neutral"]) == (21, pytest.approx(6 / 21))
     assert any("repeated response" in note and "(1 in all)" in note for note in found["notes"])
 
 

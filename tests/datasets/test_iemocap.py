@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import lubench
 from lubench import UserError
 from lubench.data.findings import Findings
 from lubench.datasets._iemocap_files import WORDS, read_summary
@@ -43,6 +44,16 @@ def test_raters_speakers_self_reports_and_markers(tmp_path):
         "actors' own dimension ratings": 20,
         "categories given by the other actor": 10,
     }
+
+
+def test_inspect_shows_each_outside_raters_votes(tmp_path):
+    write_iemocap(tmp_path)
+    found = lubench.inspect("iemocap", tmp_path, settings={"group": "session"})
+    # Every utterance has Frustration with Anger from E2, Other from E4, and Anger from E1.
+    shares = {name: share for name, share in found["votes"]["shares"].items() if share}
+    assert shares == pytest.approx({"anger": 1.5 / 3, "other": 1 / 3, "frustration": 0.5 / 3})
+    assert (found["votes"]["votes"], found["problems"]) == (60, [])
+    assert found["ratings_per_rater"] == dict.fromkeys(["E1", "E2", "E3", "E4", "E6"], 20)
 
 
 VALUES = st.sampled_from(["1", "2.5", "5", "", "0", "5.5"])
