@@ -114,6 +114,7 @@ class ThaiSer(Release):
                 findings.problems.append(f"{file}: {key!r} is not named like s001_con_actor001_impro1_1.flac")
                 continue
             stem = f"{name['session']}_{self._microphone_of(name['session'])}_{name['take']}"
+            # Both names are tried, so that neither is reported as unused.
             if any([excluded(stem), excluded(Path(key).stem)]):
                 findings.leave_out("excluded utterances", stem)
             elif stem not in utterances:

@@ -137,8 +137,8 @@ class Vgmidi(Release):
         kind = max(found, key=lambda name: len(found[name])) if self.audio == "auto" else self.audio
         if pieces and not found[kind]:
             raise UserError(
-                f"{tree.root}: labelled/audio has no {kind} audio of the rated pieces. To render it, turn each "
-                "file of labelled/midi into a WAV file of the same name there, as in docs/open-corpora.md."
+                f"{tree.root}: labelled/audio has no {kind} audio of the rated pieces. To render it, turn "
+                "each file of labelled/midi into a WAV file of the same name there: see docs/open-corpora.md."
             )
         return kind, found[kind]
 
