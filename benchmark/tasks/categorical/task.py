@@ -41,7 +41,10 @@ class Categorical(Task):
     def default_splits(
         self, source: LoadedCorpus, folds: Folds, report: Sequence[str]
     ) -> CorpusSplits | None:
-        return staging.split_utterances(source, folds, report) if source.corpus.scheme else None
+        votes = (each.categories for each in source.corpus.recordings if each.categories)
+        if source.corpus.scheme is None or all(each.self_reported is None for each in votes):
+            return None
+        return staging.split_utterances(source, folds, report)
 
     def checks(self, component: ComponentSpec) -> Checks:
         return {"utterances": classifier_checks(component)}
