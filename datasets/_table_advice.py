@@ -1,211 +1,199 @@
 """The settings that would probably read a table that was refused. They are printed, and never applied."""
 
 import json
-import os
 import re
 import shlex
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from fnmatch import fnmatchcase
-from itertools import islice
-from pathlib import Path, PurePosixPath
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-import pandas as pd
+import numpy as np
 
 from lubench import UserError
-from lubench.kit import Locator, Sheet, folded, loose, partition_name
+from lubench.kit import Sheet, loose, partition_name
 
-#: By lubench's name, the headings that people use, without their joints and a final `id` or `name`.
-_HEADINGS = {
-    "file": "file|audio|audiofile|wav|wavfile|(file|audio|wav)?path|clip|stimulus|utterance|recording|song",
-    "speaker": "speaker|spkr?|actor|subject|talker|client",
-    "rater": "rater|annotator|worker|evaluator|listener|judge|coder",
-    "partition": "partition|split|set|subset|splitset",
-    "start": "start|onset|begin|starttime",
-    "end": "end|offset|stop|endtime",
-    "time": "time|t|secs?|seconds|timestamp",
-}
-_TARGETS = {
-    "arousal": "arousal|activation|aro|act|emoact|a",
-    "valence": "valence|pleasure|val|emoval|v",
-    "dominance": "dominance|dom|emodom|d",
-}
-_EMOTIONS = (
-    "anger|angry|ang|disgust(ed)?|fear(ful)?|happy|happiness|hap|joy|neutral(ity)?|neu|sad(ness)?|"
-    "surprised?|contempt|frustrat(ed|ion)|excited|calm|bored(om)?|other"
-)
+from . import _table_guesses as guesses
+from ._table_columns import FIXED, SOURCES
+from ._table_guesses import HEADINGS, TARGETS
+
 _NO_RATINGS = r"(.*[\W_])?(id|index|age|year|duration|length|fold|session|trial|order|mean|std|sd|total)"
-_AUDIO = r".*\.(wav|flac|mp3|ogg|opus|m4a|aiff?|sph)"
-_LIKE_A_SPEAKER = r"(s|sp|spk|spkr|speaker|actor|subject|p|f|m)\d+"
-#: Audio is looked for in this many folders, and for this many of the table's files.
-_MOST_FOLDERS, _MOST_FILES = 2000, 200
+_YAML_WORDS = ("yes", "no", "on", "off", "true", "false", "null")
 
 
 def advice(path: Path, settings: Mapping[str, Any]) -> str:
     """The options to add, quoted for a shell on a line of their own. Empty if there are none to suggest."""
     try:
-        guess = _Guess(path, settings)
+        guess = _Guess(_read(path), settings)
     except (UserError, OSError):
         return ""
-    options = [f"{key}={_yaml(value)}" for key, value in guess.changes.items()]
-    if not options:
+    if not guess.changes:
         return ""
-    line = " ".join(f"--set {shlex.quote(option)}" for option in options)
-    return " ".join(["These settings would probably read it.", *guess.checks]) + f"\n    {line}"
+    options = [f"--set {shlex.quote(f'{key}={_yaml(value)}')}" for key, value in guess.changes.items()]
+    return " ".join(["These settings would probably read it.", *guess.checks]) + "\n    " + " ".join(options)
 
 
 class _Guess:
     """`changes` holds the settings that differ from the user's, and `checks` what only the user can know."""
 
-    def __init__(self, path: Path, settings: Mapping[str, Any]) -> None:
+    def __init__(self, sheet: Sheet, settings: Mapping[str, Any]) -> None:
         self.changes: dict[str, Any] = {}
         self.checks: list[str] = []
-        self.sheet = _read(path)
-        self.table = self.sheet.text[[name for name, filled in self.sheet.filled.items() if filled]]
-        given = dict(settings.get("columns") or {})
-        self.columns = {name: heading for name, heading in given.items() if self._matching(heading)}
-        if given.get("speaker") in ("file", "features"):
-            self.columns["speaker"] = given["speaker"]
-        self.targets = list(settings.get("targets") or ())
-        self.group = settings.get("group")
+        self.sheet, self.settings = sheet, settings
+        self.headings = [name for name, filled in sheet.filled.items() if filled]
+        given = {loose(name): heading for name, heading in (settings.get("columns") or {}).items()}
+        self.columns = {
+            name: heading for name, heading in given.items() if heading in SOURCES or self._matching(heading)
+        }
+        self.targets = [*TARGETS, *(settings.get("targets") or ())]
 
-        self._name_keys()
-        file = self._heading("file")
-        if not file and not self._heading("features"):
+        self._name_files()
+        self.source = self._heading("file") or self._heading("features")
+        if not self.source:
             return
-        if not any(map(self._heading, [*_TARGETS, *self.targets, "emotion"])):
+        self._name_keys()
+        if not (settings.get("counts") or any(map(self._heading, [*self.targets, "emotion"]))):
             self._name_ratings()
-        if self.columns != given:
+        # To drop a heading that the table lacks, with none in its place, would only hide the mistake.
+        if self.columns != given and set(given) <= set(self.columns):
             self.changes = {"columns": self.columns} | self.changes
-        if file:
-            names = [name.replace("\\", "/") for name in self.table[file].cat.categories if name]
-            if not settings.get("audio_folder"):
-                self._find_audio(path.parent, names)
-            if not (self._heading("speaker") or self.group or settings.get("speaker_pattern")):
-                self._find_speakers(names)
+        names = [name.replace("\\", "/") for name in self._values(self.source)]
+        if self._heading("file") and not settings.get("audio_folder"):
+            self._find_audio(names)
+        if not (self._has_speakers() or self._heading("partition") or settings.get("group")):
+            self._find_speakers(names)
 
     def _matching(self, pattern: str) -> list[str]:
-        return [name for name in self.table if fnmatchcase(loose(name), loose(pattern).replace("[", "[[]"))]
+        """The headings that a name or a pattern stands for."""
+        expression = ".+".join(map(re.escape, loose(pattern).split("*", 1)))
+        free = [name for name in self.headings if "*" not in pattern or not name.startswith("_")]
+        free = [name for name in free if "*" not in pattern or name not in FIXED]
+        return [name for name in free if re.fullmatch(expression, loose(name))]
 
     def _heading(self, name: str) -> str | None:
         """The first column that is read under lubench's `name`."""
         return next(iter(self._matching(self.columns.get(name, name))), None)
 
     def _unused(self) -> list[str]:
-        known = [*_HEADINGS, *_TARGETS, *self.targets, "features", "fold", "emotion", self.group or ""]
-        used = {name for pattern in [*known, *self.columns.values()] for name in self._matching(pattern)}
-        return [name for name in self.table if name not in used and not name.startswith("_")]
+        known = [*FIXED, *self.targets, *self.columns.values(), self.settings.get("group") or ""]
+        used = {name for pattern in known for name in self._matching(pattern)}
+        return [name for name in self.headings if name not in used and not name.startswith("_")]
+
+    def _called(self, key: str) -> list[str]:
+        """The unused columns with a usual heading for lubench's `key`."""
+        pattern = f"({HEADINGS[key]})(id|name)?"
+        return [name for name in self._unused() if re.fullmatch(pattern, "".join(guesses.words_of(name)))]
 
     def _values(self, name: str) -> list[str]:
-        return [value for value in self.table[name].cat.categories if value]
+        return [value for value in self.sheet.text[name].cat.categories if value]
 
     def _all_match(self, pattern: str, name: str) -> bool:
         return all(re.fullmatch(pattern, value, re.IGNORECASE) for value in self._values(name))
 
+    def _varies(self, name: str) -> bool:
+        """Whether a column differs between the rows of a recording."""
+        keys = list(dict.fromkeys(filter(None, [self.source, self._heading("start")])))
+        rows = self.sheet.text[list(dict.fromkeys([*keys, name]))].drop_duplicates()
+        return bool(rows.duplicated(keys).any())
+
+    def _has_speakers(self) -> bool:
+        return bool(
+            self.settings.get("speaker_pattern") or "speaker" in self.columns or self._heading("speaker")
+        )
+
+    def _name(self, key: str, candidates: list[str]) -> None:
+        if candidates and not self._heading(key):
+            self.columns[key] = candidates[0]
+
+    def _name_files(self) -> None:
+        if not self._heading("features"):
+            audio = [name for name in self._unused() if self._all_match(guesses.AUDIO, name)]
+            self._name("file", audio + self._called("file"))
+
     def _name_keys(self) -> None:
-        """The columns that say what a row is about, by their content or else by their headings."""
-        by_content = {
-            "file": [name for name in self._unused() if self._all_match(_AUDIO, name)],
-            "partition": [name for name in self._unused() if all(map(partition_name, self._values(name)))],
-        }
-        for key, pattern in _HEADINGS.items():
-            words = {name: re.sub(r"[\W_]", "", name) for name in self._unused()}
-            found = by_content.get(key, []) + [
-                name for name, word in words.items() if re.fullmatch(f"({pattern})(id|name)?", word)
-            ]
-            if found and not self._heading(key):
-                self.columns[key] = found[0]
+        """The other columns that say what a row is about."""
+        if not self._heading("time") and all(self._heading(k) or self._called(k) for k in ("start", "end")):
+            self._name("start", self._called("start"))
+            self._name("end", self._called("end"))
+        else:
+            self._name("time", list(filter(self._varies, self._called("time"))))
+        partitions = [name for name in self._unused() if all(map(partition_name, self._values(name)))]
+        self._name("partition", partitions + self._called("partition"))
+        speakers = [name for name in self._called("speaker") if not self._varies(name)]
+        if speakers and not self._has_speakers():
+            self._name("speaker", speakers)
+            self.checks.append(f"Check that {speakers[0]!r} says who speaks.")
+        self._name("rater", self._called("rater"))
 
     def _name_ratings(self) -> None:
-        numeric = [
-            name
-            for name in self._unused()
-            if pd.Series(self.sheet.parsed(name)).dropna().abs().lt(float("inf")).mean() > 0.9
-            and not re.fullmatch(_NO_RATINGS, name)
-        ]
-        votes = [name for name in self._unused() if self._mostly_emotions(name)]
-        if self._name_counts(numeric):
+        numeric = [name for name in self._unused() if self._holds_ratings(name)]
+        votes = [name for name in self._unused() if self._holds_votes(name)]
+        patterns: dict[str, str] = {}
+        if self._heading("rater"):
+            numeric = [name for name in numeric if self._varies(name)] or numeric
+            self._name("emotion", [name for name in votes if self._varies(name)])
+        elif self._name_counts(numeric):
             return
-        if not self._heading("rater"):
-            votes = [pattern for pattern, _ in self._per_rater(votes)] or votes
-            wide = list(self._per_rater(numeric))
         else:
-            wide = []
-        if votes:
-            self.columns["emotion"] = votes[0]
-        ratings = wide or [(name, name) for name in numeric]
+            patterns = guesses.rater_patterns(numeric)
+            unknown = not any(map(guesses.target_called, numeric)) and not any(map(self._varies, numeric))
+            if not patterns and unknown and len(numeric) > 2:
+                patterns = {"*": ""}
+            per_rater = list(guesses.rater_patterns(votes))
+            self._name("emotion", per_rater or ([] if patterns else list(filter(self._varies, votes))))
+        self._name_targets(patterns or {name: name for name in numeric})
+        for pattern in patterns:
+            for name in self._matching(pattern):
+                if name not in (*numeric, *self.columns.values()) and not re.fullmatch(_NO_RATINGS, name):
+                    self.checks.append(f"First rename {name!r} to {f'_{name}'!r}, since it is no rater's.")
+
+    def _name_targets(self, words: Mapping[str, str]) -> None:
+        """Take headings or patterns, each with its word for what is rated."""
         names: list[str] = []
-        for heading, word in ratings:
-            name = _target(word) or re.sub(r"\W+", "_", word).strip("_")
+        for heading, word in words.items():
+            name = guesses.target_called(word) or "_".join(guesses.words_of(word))
             if not name and not names:
                 name = "arousal"
-                self.checks.append(f"Check that the columns {heading} rate arousal.")
-            if name and name not in names:
+                self.checks.append(f"Check that each column {heading!r} holds one rater's arousal.")
+            if name and name not in (*names, *FIXED):
                 names.append(name)
                 if name != heading:
                     self.columns[name] = heading
-        if not set(names) <= set(_TARGETS):
+        if not set(names) <= set(self.targets):
             self.changes["targets"] = names
             self.checks.append("Check that each of the targets is a rating.")
 
-    def _mostly_emotions(self, name: str) -> bool:
-        words = [word for value in self._values(name) for word in value.split("+")]
-        return 2 * sum(bool(re.fullmatch(_EMOTIONS, folded(word))) for word in words) > len(words)
+    def _holds_ratings(self, name: str) -> bool:
+        values = self.sheet.parsed(name)
+        return np.isfinite(values).sum() > 9 * np.isinf(values).sum() and not re.fullmatch(_NO_RATINGS, name)
+
+    def _holds_votes(self, name: str) -> bool:
+        words = [word for value in self._values(name) for word in re.split("[+,;|]", value)]
+        return 2 * sum(map(guesses.is_emotion, words)) > len(words)
 
     def _name_counts(self, numeric: list[str]) -> bool:
-        """Whether there is a column of counts for each class."""
-        counts = [
-            name
-            for name in numeric
-            if any(re.fullmatch(_EMOTIONS, word) for word in re.split(r"[\W_]", name))
-            and self._all_match(r"\d+(\.0)?", name)
-        ]
-        if len(counts) < 2 or self._heading("rater"):
+        """Whether there is a column of counts for each class, headed by its name or its initial."""
+        whole = [name for name in numeric if self._all_match(r"\d+(\.0)?", name)]
+        counts = {word: name for name in whole for word in guesses.words_of(name) if guesses.is_emotion(word)}
+        if not counts and {"n", "s"} <= set(whole):
+            counts = {name: name for name in whole if len(name) == 1}
+        if len(counts) < 2 or any(map(self._varies, counts.values())):
             return False
-        self.changes["counts"] = counts
+        self.changes["counts"] = list(counts) if list(counts) == list(counts.values()) else counts
         self.checks.append("Check that the counts are numbers of votes, and that no class is missing.")
         return True
 
-    def _per_rater(self, names: list[str]) -> Iterator[tuple[str, str]]:
-        """Each pattern that fits two or more of the `names` and no other column, and the word in it."""
-        groups = defaultdict(list)
-        for name in names:
-            groups[_template(name)].append(name)
-        for (pattern, word), members in groups.items():
-            if len(members) > 1:
-                yield pattern, word
-
-    def _find_audio(self, base: Path, names: list[str]) -> None:
-        locate, sample = Locator(base), names[:: -(-len(names) // _MOST_FILES)]
-        if any((base / locate(name)).is_file() for name in sample):
-            return
-        wanted, folders, found = {folded(PurePosixPath(name).name) for name in sample}, [], set[str]()
-        for folder, inner, files in islice(os.walk(base), _MOST_FOLDERS):
-            inner[:] = sorted(name for name in inner if not name.startswith((".", "__")))
-            audio = [folded(file) for file in files if re.fullmatch(_AUDIO, file, re.IGNORECASE)]
-            here = wanted & {*audio, *(file.rpartition(".")[0] for file in audio)}
-            if here - found:
-                folders.append(folder)
-                found |= here
-        if 2 * len(found) > len(wanted):
-            self.changes["audio_folder"] = Path(os.path.relpath(os.path.commonpath(folders), base)).as_posix()
+    def _find_audio(self, names: list[str]) -> None:
+        folder = guesses.audio_folder(self.sheet.path.parent, names)
+        if folder:
+            self.changes["audio_folder"] = folder
 
     def _find_speakers(self, names: list[str]) -> None:
-        """The field of the file names that several files share and that is most like a speaker's id."""
-        fields = [re.split(r"[-_.]", PurePosixPath(name).name) for name in names]
-        ranks = {}
-        for position, column in enumerate(zip(*fields, strict=False)):
-            values = sorted(set(column))
-            if values[0] and 3 <= len(values) <= len(names) / 2:
-                named = all(re.fullmatch(_LIKE_A_SPEAKER, value, re.IGNORECASE) for value in values)
-                ranks[named, len(values), -position] = position, values
-        if ranks:
-            position, values = ranks[max(ranks)]
-            self.changes["speaker_pattern"] = "^" + "[^-_.]*[-_.]" * position + "([^-_.]+)"
+        found = guesses.speaker_pattern(names)
+        if found:
+            self.changes["speaker_pattern"], ids = found
             self.checks.append(
-                f"Check that {values[0]!r} and {values[1]!r} are two of {len(values):,} speakers: a wrong "
-                "pattern could put a speaker in both train and test."
+                f"Check that {ids[0]!r} and {ids[1]!r} are two of {len(ids):,} speakers: a wrong pattern "
+                "could put a speaker in both train and test."
             )
 
 
@@ -218,23 +206,6 @@ def _read(path: Path) -> Sheet:
         return Sheet.read(path, [], None)
 
 
-def _target(word: str) -> str | None:
-    return next((name for name, pattern in _TARGETS.items() if re.fullmatch(pattern, word)), None)
-
-
-def _template(heading: str) -> tuple[str, str]:
-    """The heading with a `*` for the rater, and the word that says what is rated, if it has one."""
-    words = re.split(r"([\W_]+)", heading)
-    if len(words) > 1 and _target(words[-1]):
-        return f"*{words[-2]}{words[-1]}", words[-1]
-    if len(words) > 1 and _target(words[0]):
-        return f"{words[0]}{words[1]}*", words[0]
-    pattern = re.sub(r"\d+", "*", heading, count=1)
-    rest = [word for word in re.split(r"[\W_]+", pattern) if word]
-    rater = f"(r|a|e|{_HEADINGS['rater']}|rating|vote)"
-    return pattern, "_".join(word for word in rest if not re.fullmatch(rater, word))
-
-
 def _yaml(value: object) -> str:
     """On one line, with quotes only where YAML could read the text as something else."""
     if isinstance(value, dict):
@@ -242,14 +213,5 @@ def _yaml(value: object) -> str:
     if isinstance(value, list):
         return "[" + ", ".join(map(_yaml, value)) + "]"
     text = str(value)
-    if re.fullmatch(r"[a-z][a-z_0-9]*", text) and text not in (
-        "yes",
-        "no",
-        "on",
-        "off",
-        "true",
-        "false",
-        "null",
-    ):
-        return text
-    return json.dumps(text, ensure_ascii=False)
+    is_plain = re.fullmatch(r"[a-z][a-z_0-9]*", text) and text not in _YAML_WORDS
+    return text if is_plain else json.dumps(text, ensure_ascii=False)
