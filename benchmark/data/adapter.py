@@ -31,6 +31,9 @@ class Adapter(Configurable, ABC):
     #: An attribute of the recordings whose values stay within one partition or fold, as speakers do.
     group: str | None = None
 
+    #: Whether thinning keeps the named raters of clips who agree most, or draws them as it does unnamed ones.
+    thin_by_agreement = True
+
     #: The config's `frame_rate`, which the harness sets before `load`. Traces at another rate are resampled.
     frame_rate = cast(float | None, None)
 
