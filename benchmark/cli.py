@@ -11,7 +11,7 @@ import typer
 import lubench
 
 from .base.errors import DiskFull, RunsFailed, UnwritableCache, UserError
-from .base.progress import print_result
+from .base.progress import Display, print_result, showing_progress
 
 app = typer.Typer(
     help="Benchmark methods that predict how raters disagree about emotion in speech.",
@@ -187,7 +187,8 @@ def inspect_corpus(
 
     from .commands.inspect import as_text
 
-    found = lubench.inspect(name, path, settings=_overrides(settings), plugins=plugins or [])
+    with showing_progress(Display(quiet=False)):
+        found = lubench.inspect(name, path, settings=_overrides(settings), plugins=plugins or [])
     if as_json or found["recordings"]:
         print_result(json.dumps(found, indent=2, default=str) if as_json else as_text(found))
     if problems := found["problems"]:

@@ -58,9 +58,9 @@ class CachedArray:
         """Some rows, as an ordinary array."""
         return self.open()[start:stop].copy()
 
-    def write(self, values: Any) -> None:
-        """Store the whole array."""
-        write_blocks([self], [[values]])
+    def write(self, values: Any, durable: bool = True) -> None:
+        """Store the whole array. Unless `durable`, a power cut may leave it empty or filled with zeros."""
+        write_blocks([self], [[values]], durable)
 
     def write_once(self, compute: Callable[[], Any]) -> None:
         """Store the array unless it is there. Other processes that want it wait for this one."""
@@ -79,13 +79,15 @@ class CachedArray:
             lock.release()
 
 
-def write_blocks(arrays: Collection[CachedArray], blocks: Iterable[Iterable[Any]]) -> None:
+def write_blocks(
+    arrays: Collection[CachedArray], blocks: Iterable[Iterable[Any]], durable: bool = True
+) -> None:
     """Store `arrays` side by side. A block holds the next rows of each."""
     with ExitStack() as stack:
         files = []
         for array in arrays:
             _report_if_damaged(array)
-            files.append(stack.enter_context(replacing(array.path)))
+            files.append(stack.enter_context(replacing(array.path, durable)))
         for block in blocks:
             for array, file, rows in zip(arrays, files, block, strict=True):
                 file.write(np.ascontiguousarray(rows, array.dtype).data)

@@ -67,8 +67,11 @@ def refuse_hollow(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that becomes `path` if the block ends well. Even after a power cut, `path` is old or whole."""
+def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
+    """A file that becomes `path` if the block ends well.
+
+    If `durable`, which waits for the disk, `path` is old or whole even after a power cut.
+    """
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with creating(path):
@@ -76,8 +79,9 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             file = temporary.open("wb")
         with file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         temporary.replace(path)
     except OSError as error:
         if error.errno in _NO_ROOM:

@@ -21,9 +21,12 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """Like `map`, on all cores. An error or Ctrl-C cancels the work that has not started."""
-    pool = ThreadPoolExecutor(cores())
+def in_threads(function: Callable[[T], R], items: Iterable[T], least: int = 1) -> Iterator[R]:
+    """Like `map`, with a thread for each core and `least` or more in all.
+
+    An error or Ctrl-C cancels the work that has not started.
+    """
+    pool = ThreadPoolExecutor(max(cores(), least))
     waiting: deque[Future[R]] = deque()
     try:
         for item in items:

@@ -1,13 +1,20 @@
 """What a command prints: results on standard output, and progress on standard error."""
 
 import sys
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 _LOG_SECONDS = 60
+#: A step of loading that takes less than this shows no progress.
+_BRIEF_SECONDS = 2
+_DISPLAY: ContextVar["Display | None"] = ContextVar("display", default=None)
 #: One character each, so that a table's columns stay aligned.
 _ASCII_SYMBOLS = {"↑": "^", "↓": "v", "→": ">", "±": "~", "²": "2", "…": "."}
 
@@ -63,8 +70,42 @@ class Display:
         start = time.monotonic()
         with self.bar():
             for done, _ in enumerate(items, start=1):
-                left = (time.monotonic() - start) / done * (total - done)
-                self.show(f"{text}: {done:,} of {total:,}, {clock(left)} left", done / total)
+                self.show(_status(text, done, total, start), done / total)
+
+
+@contextmanager
+def showing_progress(display: Display) -> Iterator[None]:
+    """Within the block, `tracked` shows its progress on `display`."""
+    token = _DISPLAY.set(display)
+    try:
+        yield
+    finally:
+        _DISPLAY.reset(token)
+
+
+def tracked(text: str, items: Iterable[T], total: int) -> Iterator[T]:
+    """Yield `total` items that take about equally long, and show how far a slow pass over them has come."""
+    display, remaining, start = _DISPLAY.get(), enumerate(items, start=1), time.monotonic()
+    # Work in other threads is part of a step that is tracked already.
+    shown = display is not None and threading.current_thread() is threading.main_thread()
+    for done, item in remaining:
+        yield item
+        if shown and done < total and time.monotonic() - start > _BRIEF_SECONDS:
+            break
+    else:
+        return
+    assert display is not None
+    if not display.console.is_terminal:
+        display.say(_status(text, done, total, start))
+    with display.bar():
+        for done, item in remaining:
+            display.show(_status(text, done, total, start), done / total)
+            yield item
+
+
+def _status(text: str, done: int, total: int, start: float) -> str:
+    left = (time.monotonic() - start) / done * (total - done)
+    return f"{text}: {done:,} of {total:,}, {clock(left)} left"
 
 
 def clock(seconds: float) -> str:

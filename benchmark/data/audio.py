@@ -67,7 +67,8 @@ class Speech:
                 return speech
             with decoding.decode(path) as (rate, blocks):
                 speech = cls.from_blocks(blocks, rate)
-        note.write((speech.key, speech.length))
+        # A note of zeros names no cached audio, so the file would only be decoded again.
+        note.write((speech.key, speech.length), durable=False)
         return speech
 
     @classmethod

@@ -19,6 +19,7 @@ from ..base.cache import CachedArray
 from ..base.files import digest
 from ..base.fingerprint import fingerprint
 from ..base.parallel import in_threads
+from ..base.progress import tracked
 from .audio import SAMPLE_RATE, Speech
 
 # The telephone band, in Hz, survives every usual codec and rate.
@@ -34,6 +35,8 @@ _ORDERS, _NEIGHBOURS, _CANDIDATES, _MOST_DIFFERENT = 64, 4, 3, 108
 # Waveforms are compared over _EXCERPT samples (8 s), in frames of _WINDOW, of which _LEAST_FRAMES (0.25 s)
 # must be loud and have a spectrum that is more than a tone's.
 _EXCERPT, _WINDOW, _HOP, _LEAST_FRAMES = 2**17, 512, 256, 16
+# Fewer samples than this cannot touch that many frames.
+_SHORTEST = (_LEAST_FRAMES - 1) * _HOP - _WINDOW
 # As ratios of power: a loud frame to the loudest ones, and a tone's median bin to its peak.
 _LOUD, _TONAL = 1e-2, 1e-7
 # All but _EXEMPT of the loud frames must reach both bounds. The correlation tells apart voices that share
@@ -99,7 +102,10 @@ def _twins(groups: list[list[Speech]]) -> list[int]:
     sketches = np.concatenate([_sketches(group) for group in groups])
     if not stored.is_ready():
         labels = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
-        candidates = _candidates(sketches, labels)
+        comparable = np.flatnonzero([speech.length >= _SHORTEST for speech in speeches])
+        nearest = _candidates(sketches[comparable], labels[comparable])
+        candidates = np.full((len(speeches), _CANDIDATES), -1)
+        candidates[comparable] = np.where(nearest < 0, -1, comparable[nearest])
         first: dict[Speech, int] = {}
         for at, speech in enumerate(speeches):
             first.setdefault(speech, at)
@@ -112,7 +118,8 @@ def _twins(groups: list[list[Speech]]) -> list[int]:
                     return other
             return -1
 
-        stored.write(list(in_threads(twin, range(len(speeches)))))
+        twins = in_threads(twin, range(len(speeches)))
+        stored.write(list(tracked("Looking for duplicates", twins, len(speeches))))
     return stored.read().tolist()
 
 
@@ -121,12 +128,14 @@ def _sketches(speeches: list[Speech]) -> np.ndarray:
     name = digest([speech.key for speech in speeches], _VERSION)
     stored = CachedArray(f"duplicates/{name}.sketches", np.uint8, (len(speeches), _BITS // 8))
     if not stored.is_ready():
-        stored.write(list(in_threads(_sketch, speeches)))
+        stored.write(list(tracked("Fingerprinting audio", in_threads(_sketch, speeches), len(speeches))))
     return stored.read()
 
 
 def _sketch(speech: Speech) -> np.ndarray:
     """Packed bits that say where the average spectrum rises. Frames are weighted by their energy."""
+    if speech.length < _SHORTEST:
+        return np.zeros(_BITS // 8, np.uint8)
     band, overlap = _band(_SKETCH_WINDOW), _SKETCH_WINDOW - _SKETCH_HOP
     total = np.zeros(band.stop - band.start)
     for start in range(-overlap, speech.length, _BLOCK_SAMPLES):

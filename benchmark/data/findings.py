@@ -8,11 +8,14 @@ from typing import Any, TypeVar, cast
 
 from ..base.errors import Problems, UserError
 from ..base.parallel import in_threads
+from ..base.progress import tracked
 from .corpus import Caution, Corpus, Recording
 
 T = TypeVar("T")
 R = TypeVar("R")
 _EXAMPLES = 3
+# Short files spend most of their time waiting for the disk, which several threads do together.
+_LEAST_THREADS = 4
 
 
 class Findings:
@@ -55,8 +58,8 @@ class Findings:
                 result = read(item, own)
             return None if own.problems else result, own
 
-        results = []
-        for result, own in in_threads(attempt, items):
+        results, items = [], list(items)
+        for result, own in tracked("Reading", in_threads(attempt, items, _LEAST_THREADS), len(items)):
             results.append(result)
             self.problems += own.problems
             self.notes += own.notes

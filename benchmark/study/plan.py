@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..base.errors import UserError
 from ..base.files import digest
-from ..base.progress import Display, plural
+from ..base.progress import Display, plural, showing_progress
 from ..data.audio import Speech
 from ..features.feature import Feature
 from ..models.component import ComponentSpec
@@ -100,7 +100,8 @@ def _stage(experiment: Experiment, display: Display) -> Iterator[tuple[Condition
         key = digest(name, choice.given, frame_rate)
         if key not in loaded:
             display.say(f"Loading {name}")
-            loaded[key] = load_corpus(name, choice.build(), choice.path, frame_rate)
+            with showing_progress(display):
+                loaded[key] = load_corpus(name, choice.build(), choice.path, frame_rate)
         return loaded[key]
 
     for condition in experiment.grid.conditions:
