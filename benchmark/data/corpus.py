@@ -1,5 +1,6 @@
 """The data model: a corpus is recordings, and a recording keeps every rater's ratings."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ..base.errors import Problems, UserError
+from ..base.progress import plural
 from .audio import FRAME_RATE, Speech
 from .duplicates import describe_duplicate, find_duplicates
 
@@ -21,6 +23,8 @@ class Caution(StrEnum):
     #: The dimensional ratings are computed from something else, such as categorical votes.
     DERIVED = "Derived labels"
     INCOMPLETE = "Incomplete copy"
+    #: Set by `Corpus`, where its `official_split` has a speaker in two partitions.
+    SHARED_SPEAKERS = "Official split shares speakers"
 
 
 class Ratings:
@@ -158,6 +162,9 @@ class Corpus:
     names some of what is left out, and `expected` gives counts beside those of a complete copy. With a
     `scheme`, it suits the categorical task. All recordings have one frame rate and one width of supplied
     features.
+
+    With `official_split`, the partitions are the makers' own, on which published results rest. A speaker in
+    two of them is then counted in a caution, and not refused. The same audio in two of them still is refused.
     """
 
     recordings: list[Recording]
@@ -170,18 +177,22 @@ class Corpus:
     scheme: Scheme | None = None
     #: Each with its explanation, which tables print after the caution's name and a colon.
     cautions: dict[Caution, str] = field(default_factory=dict)
+    official_split: bool = False
 
     def __post_init__(self) -> None:
         ids: set[str] = set()
         problems: dict[object, str] = {}
         by_speaker: dict[str, Recording] = {}
+        shared: set[str] = set()
         for recording in self.recordings:
             self._check(recording)
             if recording.id in ids:
                 problems[recording.id] = f"two recordings have the id {recording.id!r}"
             ids.add(recording.id)
             first = by_speaker.setdefault(recording.speaker, recording)
-            if first.partition != recording.partition:
+            if first.partition != recording.partition and self.official_split:
+                shared.add(recording.speaker)
+            elif first.partition != recording.partition:
                 problems["speaker", first.id] = _leak(f"speaker {recording.speaker!r}", first, recording)
         for first, second in find_duplicates(self.recordings, [each.partition for each in self.recordings]):
             problems["audio", first.id] = _leak(
@@ -189,6 +200,9 @@ class Corpus:
             )
         if problems:
             raise Problems(list(problems.values()))
+        if shared:
+            caution = {Caution.SHARED_SPEAKERS: _describe_shared(self.recordings, shared)}
+            object.__setattr__(self, "cautions", self.cautions | caution)
         headed = {rows.columns: each.id for each in self.recordings if (rows := each.speech.supplied)}
         headed.pop("", None)
         if len(headed) > 1:
@@ -239,6 +253,17 @@ class Corpus:
     def rows(self, recording: Recording) -> int:
         """How many rows of ratings and predictions a recording has."""
         return 1 if self.per_clip else recording.speech.frames
+
+
+def _describe_shared(recordings: list[Recording], speakers: set[str]) -> str:
+    """How many of each partition's recordings are by `speakers`, who are in several partitions."""
+    totals = Counter(each.partition for each in recordings)
+    affected = Counter(each.partition for each in recordings if each.speaker in speakers)
+    counts = [f"{affected[name]:,} of {totals[name]:,} in {name}" for name in PARTITIONS if affected[name]]
+    return (
+        f"it has {plural(len(speakers), 'speaker')} in more than one partition, such as "
+        f"{min(speakers)}. Their recordings are {', '.join(counts)}. That can flatter scores on this split."
+    )
 
 
 def _leak(what: str, first: Recording, second: Recording) -> str:

@@ -102,7 +102,9 @@ def is_rated(recording: Recording) -> bool:
 def _fixed(source: LoadedCorpus, recordings: list[Recording], report: Sequence[str]) -> CorpusSplits:
     split, notes = _partitions(source, recordings), []
     parts = {"train": split.train, "dev": split.validation, "test": split.test}
-    _refuse_leaks(source, recordings, parts, "partitions")
+    # The corpus has a caution for the speakers that its official split shares. A user's `group` must hold.
+    check_groups = not source.corpus.official_split or source.adapter.group is not None
+    _refuse_leaks(source, recordings, parts, "partitions", check_groups)
     rated = {name for name, own in parts.items() if any(is_rated(recordings[at]) for at in own)}
     final = "test" if "test" in rated else "dev"
     names = sorted({final if each == "auto" else each for each in report or ["auto"]})
@@ -168,7 +170,11 @@ def _require_groups(source: LoadedCorpus, count: int, purpose: str, unit: str = 
 
 
 def _refuse_leaks(
-    source: LoadedCorpus, recordings: list[Recording], parts: dict[str, np.ndarray], kind: str
+    source: LoadedCorpus,
+    recordings: list[Recording],
+    parts: dict[str, np.ndarray],
+    kind: str,
+    check_groups: bool = True,
 ) -> None:
     """Refuse a group, or a recording and its copy, in two of the parts."""
     names = {recordings[at].id: name for name, own in parts.items() for at in own}
@@ -176,7 +182,7 @@ def _refuse_leaks(
     pairs = {}
     for recording in recordings:
         other = first.setdefault(recording.group, recording)
-        if names[other.id] != names[recording.id]:
+        if check_groups and names[other.id] != names[recording.id]:
             shared = (
                 "a speaker" if other.speaker == recording.speaker else f"a group ({source.adapter.group})"
             )
