@@ -16,7 +16,7 @@ _TINY_SHARE, _SHORT = 1 / 55, 1.0
 
 
 def name_segments(sheet: Sheet, files: pd.Series) -> pd.Series:
-    """Each row's recording, as in `talk.wav@1.5-4`."""
+    """Each row's recording, as in `talk.wav@1.5-4.0`."""
     starts, ends = read_times(sheet, "start").round(6), _ends(sheet).round(6)
     sheet.refuse(ends <= starts, "end", "is not after the segment's start")
     codes, segments = pd.MultiIndex.from_arrays([files, starts, ends]).factorize()
@@ -62,4 +62,5 @@ def _ends(sheet: Sheet) -> np.ndarray:
 
 
 def _time_text(seconds: float) -> str:
-    return "end" if np.isinf(seconds) else np.format_float_positional(abs(seconds), trim="-")
+    """Always with a decimal point, so that no part of an id is taken for its file's extension."""
+    return "end" if np.isinf(seconds) else np.format_float_positional(abs(seconds), trim="0")

@@ -136,7 +136,7 @@ def test_a_segment_may_run_to_the_end_of_its_file(tmp_path):
     found = {
         r.id: (r.speech.seconds, r.ratings["arousal"].values.tolist()) for r in Table().load(path).recordings
     }
-    assert found == {"a.wav@0-60": (60, [[2]]), "a.wav@60.5-end": (1.5, [[1, 3]])}
+    assert found == {"a.wav@0.0-60.0": (60, [[2]]), "a.wav@60.5-end": (1.5, [[1, 3]])}
 
 
 def test_a_rater_who_rated_a_clip_twice_is_averaged_and_counted(tmp_path):
