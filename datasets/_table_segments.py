@@ -19,6 +19,8 @@ def name_segments(sheet: Sheet, files: pd.Series) -> pd.Series:
     """Each row's recording, as in `talk.wav@1.5-4.0`."""
     starts, ends = read_times(sheet, "start").round(6), _ends(sheet).round(6)
     sheet.refuse(ends <= starts, "end", "is not after the segment's start")
+    followed = starts < pd.Series(starts).groupby(files.array.codes).transform("max")
+    sheet.refuse(np.isinf(ends) & followed, "end", "is empty, but a later segment of the same file follows")
     codes, segments = pd.MultiIndex.from_arrays([files, starts, ends]).factorize()
     ids = [f"{file}@{_time_text(start)}-{_time_text(end)}" for file, start, end in segments]
     return pd.Series(pd.Categorical(ids)[codes])

@@ -41,7 +41,18 @@ def _columns_by_rater(sheet: Sheet, layout: Layout, name: str, findings: Finding
             f"{sheet.path}: columns.{name}: no rater's column fits {layout.patterns[name]!r}. The columns "
             f"are {', '.join(list(sheet.filled)[:30])}."
         )
+    _refuse_chance_matches(sheet, layout.patterns[name], columns)
     return columns
+
+
+def _refuse_chance_matches(sheet: Sheet, pattern: str, columns: dict[str, str]) -> None:
+    """`r*` is meant for r1 and r2, and fits a reaction time `rt` too."""
+    words = [column for rater, column in columns.items() if not re.search(r"\d", rater)]
+    if words and len(columns) - len(words) > 1 and re.search(r"[^\W_]\*|^\*$", pattern):
+        raise UserError(
+            f"{sheet.path}: {pattern!r} fits numbered raters, and also the column {words[0]!r}. Rename it "
+            f"to '_{words[0]}' if it is something else, or give it a number if it is a rater's."
+        )
 
 
 def _summaries(raters: list[str]) -> list[str]:

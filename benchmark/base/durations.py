@@ -4,6 +4,8 @@ import re
 
 import numpy as np
 
+from .spelling import folded
+
 _UNITS = {
     **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 0.001),
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
@@ -25,7 +27,7 @@ def parse_duration(text: str) -> float:
     >>> [parse_duration(text) for text in ("1:05.5", "0 days 01:00:02", "250 ms")]
     [65.5, 3602.0, 0.25]
     """
-    text = text.lower().replace(",", ".")
+    text = folded(text).replace(",", ".")
     if clock := _CLOCK.fullmatch(text):
         days, hours, minutes, seconds = (float(part or 0) for part in clock.groups())
         return ((24 * days + hours) * 60 + minutes) * 60 + seconds

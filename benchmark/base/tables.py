@@ -335,8 +335,10 @@ class _Reader:
                 cells = self._row_by_row(text, lines)
             cells = pd.DataFrame({name: _stripped(cells[n]) for n, name in enumerate(self.names)})
             kept = _with_content(cells)
-            if kept.any():
-                yield cells[kept]
+            if kept.all():
+                yield cells
+            elif kept.any():
+                yield cells[kept].apply(lambda column: column.cat.remove_unused_categories())
 
     def _quickly(self, text: str, lines: int) -> pd.DataFrame | None:
         """The cells, if each line is one row that fits the header. Anything else needs `_row_by_row`."""

@@ -7,7 +7,7 @@ import soundfile
 from workbooks import write_xlsx
 
 import lubench
-from helpers import edit_table, tone
+from helpers import edit_table, study, tone
 from lubench import UserError
 from lubench.data.partition import Partition
 from lubench.datasets.table import Table
@@ -160,11 +160,12 @@ def test_audio_is_found_at_any_depth_and_the_speaker_in_its_name(clips):
         elsewhere = f"C:\\lab\\{speaker}\\deep\\{new.name}"
         names[file] = [new.stem, new.name.upper(), f"deep/{new.stem}.mp3", elsewhere][number % 4]
     saved(table.replace(names).drop(columns="speaker"), clips)
+    clips.write_text(f"```\n{clips.read_text()}```\n")
     assert labels(clips, audio_folder="wav", speaker_pattern=r"^(s\d)_") == expected
     assert labels(clips, audio_folder=str(clips.parent / "wav"), speaker_pattern="([^/]+)/deep") == expected
 
     (clips.parent / "wav/s0_take.0.wav").write_bytes(new.read_bytes())
-    with pytest.raises(UserError, match=r"line 2: file 's0_take\.0' fits both"):
+    with pytest.raises(UserError, match=r"line 3: file 's0_take\.0' fits both"):
         labels(clips, audio_folder="wav", speaker_pattern=r"^(s\d)_")
 
 
@@ -179,6 +180,20 @@ def test_audio_is_never_taken_from_another_recording(clips, first, second, messa
     edit_table(clips, lambda t: t.replace({"audio/0.wav": first, "audio/1.wav": second}))
     with pytest.raises(UserError, match=message):
         Table(audio_folder="audio").load(clips)
+
+
+def test_wide_segments_of_any_target_run_in_the_tables_own_folds(tmp_path, clips):
+    table = widened(segmented(clips)).drop(columns=["partition", "speaker"])
+    saved(table.assign(fold=table["file"].str[1].astype(int) % 3), clips)
+    settings = {
+        "targets": ["Liking", "heard effort"],
+        "columns": {"liking": "*_A", "heard effort": "* V"},
+        "speaker_pattern": r"^s(\d)",
+        "group": "file",
+    }
+    scores = study(tmp_path / "out", clips, seeds=1, folds="column", **settings)
+    assert set(scores["target"]) == {"liking", "heard effort"}
+    assert "Folds: 0, 3; 1, 4; 2, 5." in (tmp_path / "out/report.md").read_text()
 
 
 def test_numbered_partitions_must_be_explained(clips):
@@ -206,6 +221,8 @@ def test_numbered_partitions_must_be_explained(clips):
         ),
         (["r1,r2", "1,2"], {"columns": {"arousal": "*_A"}}, "no rater's column fits"),
         (["r1,r2,valence", "1,2,3"], {"columns": {"arousal": "r*"}}, "only one for valence"),
+        (["r1,r2,rt", "1,2,3"], {"columns": {"arousal": "r*"}}, "also the column 'rt'"),
+        (["start,end,arousal", "0,,1", "1,2,1"], {}, "line 2: end '' is empty, but a later segment"),
         (["r1,rater", "1,a"], {"columns": {"arousal": "r*"}}, "has a rater column"),
         (["a1,v1", "1,2"], {"columns": {"arousal": "*1", "valence": "v*"}}, "fits both arousal and valence"),
         (["r1", "1"], {"columns": {"speaker": "r*"}}, "only the heading of a target"),
