@@ -16,6 +16,8 @@ from ._table_columns import NAMES, SOURCES
 
 VARIES = "differs from an earlier row of the same recording"
 SKIP = "skip"
+_AGGREGATES = r"ewe|majority|plurality|mode|agreement|entropy|range|iqr|final|truth|ground"
+_RATINGS = r"(rating|score|label|vote|value|annotation)s?"
 
 
 def read_keys(
@@ -38,10 +40,17 @@ def read_keys(
         keys["file"] = keys["features"]
     if "rater" in keys:
         with findings.catching():
-            summaries = [name for name in keys["rater"].cat.categories if is_summary(name)]
+            summaries = [name for name in keys["rater"].cat.categories if sums_up_raters(name)]
             if len(summaries) < len(keys["rater"].cat.categories):
                 sheet.refuse(keys["rater"].isin(summaries), "rater", ADVICE)
     return keys
+
+
+def sums_up_raters(name: str, may_be_name: bool = True) -> bool:
+    """Whether a rater's `name` is that of a statistic, such as `Mean rating` or `majority`."""
+    words = [word for word in re.findall(r"[^\W_]+", folded(name)) if not re.fullmatch(_RATINGS, word)]
+    words = ["mean" if re.fullmatch(_AGGREGATES, word) else word for word in words]
+    return is_summary(" ".join("count" if word in ("n", "num") else word for word in words), may_be_name)
 
 
 def read_partitions(sheet: Sheet, setting: Mapping[str, str], findings: Findings) -> pd.Series:

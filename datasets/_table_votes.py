@@ -17,6 +17,7 @@ from ._table_keys import VARIES, first_of_recording, plain_id
 
 #: `none` is not among them, since it may be a class.
 _ABSENT = ("", "-", "na", "n/a", "#n/a", "nan", "null")
+_LIKE_A_CODE = r"-9|-?(7{2,}|8{2,}|9{2,})"
 _MOST_VOTES = 10_000
 _NOTE = (
     "An emotion is perceived if more than half of the raters name it, and clips with no such emotion stay in."
@@ -61,7 +62,7 @@ def read_votes(
     if layout.counts:
         perceived = _counted(sheet, layout.counts, recordings, missing)
     elif _holds_votes(sheet, layout, recordings, wanted):
-        perceived, columns = _named(_words(sheet, "emotion", absent), keys, findings), ("emotion",)
+        perceived, columns = _named(_words(sheet, "emotion", absent, classes), keys, findings), ("emotion",)
     elif wanted:
         raise UserError(
             f"{sheet.path}: `classes` and `self_report` need the raters' votes. Give them in a column "
@@ -72,7 +73,7 @@ def read_votes(
 
     own = np.full(recordings.max() + 1, "", object)
     if has_own:
-        own, differs = first_of_recording(_words(sheet, "self_report", absent), recordings)
+        own, differs = first_of_recording(_words(sheet, "self_report", absent, classes), recordings)
         sheet.refuse(differs, "self_report", VARIES)
     anonymous = bool(layout.counts) or "rater" not in keys
     categories = {
@@ -95,14 +96,20 @@ def _holds_votes(sheet: Sheet, layout: Layout, recordings: np.ndarray, wanted: b
     return bool(first_of_recording(recode(sheet.text["emotion"], folded), recordings)[1].any())
 
 
-def _words(sheet: Sheet, column: str, absent: Collection[str]) -> pd.Series:
-    """Each cell's distinct words, sorted and parted by `+`."""
+def _words(sheet: Sheet, column: str, absent: Collection[str], classes: Collection[str]) -> pd.Series:
+    """Each cell's distinct words, sorted and parted by `+`. A cell may be a list as Python prints it."""
 
     def plain(cell: str) -> str:
-        words = {plain_id(word).rstrip(".") for word in re.split("[+,;|]", folded(cell))}
+        words = {plain_id(word.strip(" []{}'\"")).rstrip(".") for word in re.split("[+,;|]", folded(cell))}
         return "+".join(sorted(word for word in words if word not in absent))
 
-    return recode(sheet.text[column], plain)
+    cells = recode(sheet.text[column], plain)
+    coded = [
+        cell for cell in cells.cat.categories if re.fullmatch(_LIKE_A_CODE, cell) and cell not in classes
+    ]
+    advice = "List it in `missing` if it is one, or else in `classes`"
+    sheet.refuse(cells.isin(coded), column, f"looks like a code for an absent vote. {advice}")
+    return cells
 
 
 def _named(cells: pd.Series, keys: dict[str, pd.Series], findings: Findings) -> Perceived:

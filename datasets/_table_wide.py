@@ -3,9 +3,10 @@
 import re
 
 from lubench import UserError
-from lubench.kit import Findings, Sheet, is_summary
+from lubench.kit import Findings, Sheet
 
 from ._table_columns import Layout
+from ._table_keys import sums_up_raters
 
 
 def stack_raters(sheet: Sheet, layout: Layout, findings: Findings) -> Sheet:
@@ -33,7 +34,8 @@ def _columns_by_rater(sheet: Sheet, layout: Layout, name: str, findings: Finding
         rater = layout.rater_in(column, name)
         if rater and columns.setdefault(rater, column) != column:
             raise UserError(f"{sheet.path}: the columns {columns[rater]!r} and {column!r} are one rater's")
-    if summaries := _summaries(list(columns)):
+    summaries = _summaries(sheet, columns)
+    if summaries:
         headings = ", ".join(columns.pop(rater) for rater in summaries)
         findings.notes.append(f"Columns that sum up the raters' are left out: {headings}.")
     if not columns:
@@ -55,8 +57,17 @@ def _refuse_chance_matches(sheet: Sheet, pattern: str, columns: dict[str, str]) 
         )
 
 
-def _summaries(raters: list[str]) -> list[str]:
-    """A word such as `max` or `sd` may be a name, but not beside `mean` or among numbered raters."""
-    possible = [rater for rater in raters if is_summary(rater, may_be_name=False)]
-    numbered = [bool(re.search(r"\d", rater)) for rater in raters if rater not in possible]
-    return possible if any(map(is_summary, possible)) or all(numbered) else []
+def _summaries(sheet: Sheet, columns: dict[str, str]) -> list[str]:
+    """A word such as `max` or `sd` may be a name, but not beside other statistics or numbered raters."""
+    possible = [rater for rater in columns if sums_up_raters(rater, may_be_name=False)]
+    numbered = [bool(re.search(r"\d", rater)) for rater in columns if rater not in possible]
+    if len(possible) != 1 or sums_up_raters(possible[0]) or all(numbered):
+        return possible
+    # Single letters that run from a to n are raters, and Max and Min are first names.
+    if possible[0] in ("max", "min") or (possible[0] == "n" and {"l", "m"} <= columns.keys()):
+        return []
+    column = columns[possible[0]]
+    raise UserError(
+        f"{sheet.path}: the column {column!r} may be a rater's or a statistic. Rename it to '_{column}' if "
+        "it is a statistic, or else give the rater a longer name."
+    )

@@ -100,6 +100,8 @@ def test_a_sparse_wide_table_keeps_only_each_clips_raters(clips):
         ("ann_A,max_A,bob_A", ("ann", "bob", "max")),
         ("ann_A,Mean_A,SD_A", ("ann",)),
         ("r1_A,r2_A,sd_A", ("r1", "r2")),
+        ("ann_A,Mean rating_A,EWE_A", ("ann",)),
+        ("ann_A,min_A,max_A", ("ann",)),
         ("ann_A,_old_A,A", ("ann",)),
     ],
 )
@@ -193,7 +195,7 @@ def test_wide_segments_of_any_target_run_in_the_tables_own_folds(tmp_path, clips
     }
     scores = study(tmp_path / "out", clips, seeds=1, folds="column", **settings)
     assert set(scores["target"]) == {"liking", "heard effort"}
-    assert "Folds: 0, 3; 1, 4; 2, 5." in (tmp_path / "out/report.md").read_text()
+    assert "Folds: 0, 3; 1, 4; 2, 5." in (tmp_path / "out/leaderboard.md").read_text()
 
 
 def test_numbered_partitions_must_be_explained(clips):
@@ -223,6 +225,7 @@ def test_numbered_partitions_must_be_explained(clips):
         (["r1,r2,valence", "1,2,3"], {"columns": {"arousal": "r*"}}, "only one for valence"),
         (["r1,r2,rt", "1,2,3"], {"columns": {"arousal": "r*"}}, "also the column 'rt'"),
         (["start,end,arousal", "0,,1", "1,2,1"], {}, "line 2: end '' is empty, but a later segment"),
+        (["ann_A,bob_A,SD_A", "1,2,3"], {"columns": {"arousal": "*_A"}}, "may be a rater's or a statistic"),
         (["r1,rater", "1,a"], {"columns": {"arousal": "r*"}}, "has a rater column"),
         (["a1,v1", "1,2"], {"columns": {"arousal": "*1", "valence": "v*"}}, "fits both arousal and valence"),
         (["r1", "1"], {"columns": {"speaker": "r*"}}, "only the heading of a target"),

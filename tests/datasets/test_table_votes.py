@@ -48,7 +48,7 @@ def test_votes_are_the_same_long_wide_and_counted(votes):
 
 
 def test_a_rater_may_name_several_emotions(votes):
-    cells = ["Sad + anger", "anger; sad", "NA", "joy", *VOTES[4:], *VOTES * 5]
+    cells = ["Sad + anger", "['anger', 'sad']", "NA", "joy", *VOTES[4:], *VOTES * 5]
     edit_table(votes, lambda t: pd.concat([t.assign(emotion=cells), t.iloc[[3]]]).fillna("NA"))
     corpus = Table().load(votes)
     both = "anger", "sad"
@@ -88,6 +88,12 @@ def test_the_speakers_own_label_runs_the_categorical_task(tmp_path, votes):
         ({"joy": range(48)}, {"counts": ["joy"]}, "line 3: joy '1' differs"),
         ({}, {"counts": ["joy"]}, "counts: unknown column 'joy'"),
         ({"emotion": "", "arousal": 1, "self_report": "joy"}, {}, "need the raters' votes"),
+        ({"emotion": [1, 2, -99] * 16}, {}, "line 4: emotion '-99' looks like a code"),
+        (
+            {"rater": ["a", "b", "c", "Majority vote"] * 12},
+            {},
+            "line 5: rater 'Majority vote' looks like a summary",
+        ),
         ({"time": 0.5}, {}, "are for clips or segments"),
     ],
 )
