@@ -63,13 +63,16 @@ def agreement(ratings: ragged.Array, groups: np.ndarray) -> np.ndarray:
     return np.divide(average(x * y), norm, out=np.zeros_like(norm), where=norm > 1e-12)
 
 
-def thinned(recordings: list[Recording], keep: int, per_clip: bool, seed: int) -> list[Recording]:
+def thinned(
+    recordings: list[Recording], keep: int, per_clip: bool, seed: int, by_agreement: bool = True
+) -> list[Recording]:
     """Keep the `keep` raters of each recording and target who agree most with the others.
 
     Agreement is measured within a trace, or over all of a rater's clips. `seed` breaks ties, and so decides
-    alone where clips have no rater ids. Whoever is kept at one count is also kept at a higher one.
+    alone where clips have no rater ids or `by_agreement` is off. Whoever is kept at one count is also kept
+    at a higher one.
     """
-    rng, known = np.random.default_rng(seed), _by_rater(recordings) if per_clip else {}
+    rng, known = np.random.default_rng(seed), _by_rater(recordings) if per_clip and by_agreement else {}
     result = []
     for recording in recordings:
         # One draw for all targets, so that a vote is kept or dropped whole.

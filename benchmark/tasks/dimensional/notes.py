@@ -133,6 +133,8 @@ def _protocol_notes(source: Protocol, test: Protocol, steps: Postprocessing) -> 
             yield f"This count is not reached: no training recording has more than {most:.0f} raters."
         if source.per_clip and not any(r.raters for each in train.recordings for r in each.ratings.values()):
             yield "Thinning keeps the raters that the seed draws, since they have no ids."
+        elif source.per_clip and not source.source.adapter.thin_by_agreement:
+            yield "Thinning keeps the raters that the seed draws."
         else:
             yield "Thinning keeps the raters who correlate best with the rest."
         if options.thin_reported:

@@ -41,8 +41,15 @@ class Protocol:
         """Each reported partition's recordings. They are never delayed, so scores compare across delays."""
         found = {name: self.splits.take(positions) for name, positions in self.splits.reported.items()}
         if self.options.raters and self.options.thin_reported:
-            return {name: thinned(own, self.options.raters, self.per_clip, 0) for name, own in found.items()}
+            return {name: self.thin(own, 0) for name, own in found.items()}
         return found
+
+    def thin(self, recordings: list[Recording], seed: int) -> list[Recording]:
+        """The recordings with at most the config's number of raters."""
+        if not self.options.raters:
+            return recordings
+        by_agreement = self.source.adapter.thin_by_agreement
+        return thinned(recordings, self.options.raters, self.per_clip, seed, by_agreement)
 
     @cached_property
     def reported(self) -> dict[str, Partition]:
@@ -93,7 +100,7 @@ class Fold:
             return self.rated
         seed = seed if per_clip else 0
         if seed not in self._training:
-            recordings = thinned(self.recordings, raters, per_clip, seed) if raters else self.recordings
+            recordings = self.protocol.thin(self.recordings, seed)
             self._training[seed] = self.label(advanced(recordings, self.delay))
         if not self._training[seed].labels.count.any(axis=0).all():
             raise UserError(f"{self.protocol.name}: label_delay is longer than the rated training audio")
