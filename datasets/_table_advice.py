@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lubench import UserError
-from lubench.kit import Sheet, loose, partition_name
+from lubench.kit import Sheet, is_summary, loose, partition_name
 
 from . import _table_guesses as guesses
 from ._table_columns import FIXED, SOURCES
@@ -135,16 +135,23 @@ class _Guess:
             return
         else:
             patterns = guesses.rater_patterns(numeric)
-            unknown = not any(map(guesses.target_called, numeric)) and not any(map(self._varies, numeric))
-            if not patterns and unknown and len(numeric) > 2:
+            if not patterns and self._named_for_raters(numeric):
                 patterns = {"*": ""}
             per_rater = list(guesses.rater_patterns(votes))
             self._name("emotion", per_rater or ([] if patterns else list(filter(self._varies, votes))))
         self._name_targets(patterns or {name: name for name in numeric})
         for pattern in patterns:
             for name in self._matching(pattern):
-                if name not in (*numeric, *self.columns.values()) and not re.fullmatch(_NO_RATINGS, name):
+                if name not in (*numeric, *self.columns.values()) and not is_summary(name):
                     self.checks.append(f"First rename {name!r} to {f'_{name}'!r}, since it is no rater's.")
+
+    def _named_for_raters(self, numeric: list[str]) -> bool:
+        """Whether the only columns left are several ratings of a recording, with no word for what is rated."""
+        words = [word for name in numeric for word in guesses.words_of(name)]
+        if any(guesses.target_called(word) or guesses.is_emotion(word) for word in words):
+            return False
+        others = [name for name in self._unused() if name not in numeric and not is_summary(name)]
+        return len(numeric) > 2 and not others and not any(map(self._varies, numeric))
 
     def _name_targets(self, words: Mapping[str, str]) -> None:
         """Take headings or patterns, each with its word for what is rated."""
@@ -174,9 +181,11 @@ class _Guess:
         """Whether there is a column of counts for each class, headed by its name or its initial."""
         whole = [name for name in numeric if self._all_match(r"\d+(\.0)?", name)]
         counts = {word: name for name in whole for word in guesses.words_of(name) if guesses.is_emotion(word)}
-        if not counts and {"n", "s"} <= set(whole):
+        if {"n", "s"} <= set(whole):
             counts = {name: name for name in whole if len(name) == 1}
-        if len(counts) < 2 or any(map(self._varies, counts.values())):
+        elif any(map(self._varies, counts.values())):
+            return False
+        if len(counts) < 2:
             return False
         self.changes["counts"] = list(counts) if list(counts) == list(counts.values()) else counts
         self.checks.append("Check that the counts are numbers of votes, and that no class is missing.")

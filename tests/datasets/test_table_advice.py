@@ -122,6 +122,12 @@ def test_the_hint_keeps_the_columns_that_the_user_named(tmp_path, capsys, long):
     assert found["settings"]["columns"] == {"speaker": "Sprecher", "arousal": "r*"}
 
 
+def test_initials_are_counts_and_not_arousal_and_dominance(tmp_path, capsys, long):
+    counts(long).set_axis(["A", "N", "S"], axis=1).assign(D=0).reset_index().to_csv(tmp_path / "t.csv")
+    found = pasted(capsys, tmp_path / "t.csv")
+    assert (found["targets"], found["votes"]["votes"]) == ({}, len(long))
+
+
 def test_a_fault_that_no_setting_mends_gets_no_hint(tmp_path, capsys, long):
     long.to_csv(tmp_path / "t.csv", index=False)
     (tmp_path / long["file"][0]).unlink()
