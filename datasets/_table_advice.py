@@ -146,7 +146,7 @@ class _Guess:
                     self.checks.append(f"First rename {name!r} to {f'_{name}'!r}, since it is no rater's.")
 
     def _named_for_raters(self, numeric: list[str]) -> bool:
-        """Whether the only columns left are several ratings of a recording, with no word for what is rated."""
+        """Whether only columns of numbers are left, with a row per recording and no target in any heading."""
         words = [word for name in numeric for word in guesses.words_of(name)]
         if any(guesses.target_called(word) or guesses.is_emotion(word) for word in words):
             return False

@@ -56,7 +56,10 @@ def inspect(
         corpus, problems = error.corpus or Corpus([], per_clip=False), error.problems
     parts = {name: corpus.partition(name) for name in PARTITIONS if corpus.partition(name)}
     if not parts and found:
-        parts = next(iter(found.values())).partitions()
+        # A task may replace the ratings by its labels, so the counts come from the corpus's own recordings.
+        by_id = {recording.id: recording for recording in corpus.recordings}
+        split = next(iter(found.values())).partitions()
+        parts = {name: [by_id[each.id] for each in own] for name, own in split.items()}
     statistics = [task.statistics(corpus, adapter) for task in all_tasks().values()]
     return {
         "corpus": adapter.name,

@@ -74,6 +74,11 @@ class RatedData(RunData):
 def stage(request: Request) -> Iterator[StagedCorpus]:
     protocols = {}
     for name, source in request.corpora.items():
+        if source.corpus.scheme and not source.corpus.targets:
+            raise UserError(
+                f"{source.place}: has votes for categories, and no dimensional ratings, which these methods "
+                "need. Run methods of the categorical task, as in the config joint-crema-d-cpu."
+            )
         splits = split_corpus(source, source.corpus.recordings, request.folds, request.report)
         protocols[name] = Protocol(source, splits, request.options)
     for name, protocol in protocols.items():

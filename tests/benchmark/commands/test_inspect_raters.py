@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import entropy
 
 import lubench
-from helpers import command, study, write_table
+from helpers import command, edit_table, study, write_table
 from lubench import Adapter, Categories, Corpus, Ratings, Recording, Scheme, Speech
 from lubench.commands.inspect import as_text
 
@@ -165,3 +165,9 @@ def test_only_the_conditions_with_thinned_truth_are_flagged(tmp_path):
     ]
     assert ["three-raters" in each for each in flags] == [True, False]
     assert "most ratings of arousal (table, raters=3) and" in (out / "leaderboard.md").read_text()
+
+
+def test_dimensional_methods_refuse_a_corpus_of_votes_alone(tmp_path, clips):
+    edit_table(clips, lambda t: t.drop(columns=["arousal", "valence"]).assign(emotion=["sad", "joy"] * 24))
+    with pytest.raises(lubench.UserError, match="has votes for categories, and no dimensional ratings"):
+        study(tmp_path / "out", clips, ["constant"])
