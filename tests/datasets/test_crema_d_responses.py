@@ -131,7 +131,7 @@ def test_only_derived_targets_carry_the_caution(tree, tmp_path, capsys, targets,
     assert ("Intensity is not derived" in " ".join(out.split())) == (targets == "[intensity,valence]")
 
 
-@pytest.mark.parametrize("settings", [{}])
+@pytest.mark.parametrize("settings", [{}, {"raters": 2}])
 def test_the_responses_change_no_label_of_the_counts(tree, tmp_path, settings):
     named = training_labels(tree, tmp_path / "named", **settings)
     (tree / RESPONSES).unlink()
@@ -188,3 +188,11 @@ def test_tables_that_were_saved_again_read_the_same(tree):
     table.to_csv(tree / RESPONSES, sep=";", index=False, encoding="utf-8-sig")
     shutil.move(tree / TIMINGS, tree.parent)
     assert inspect(tree, "intensity", "arousal")["targets"] == before
+
+
+def test_thinning_by_agreement_is_a_setting(tree, tmp_path):
+    settings = {"raters": 2, "crema-d.targets": ["intensity"]}
+    drawn = training_labels(tree, tmp_path / "drawn", **settings)
+    chosen = training_labels(tree, tmp_path / "chosen", **settings, **{"crema-d.thin_by_agreement": True})
+    assert drawn["ratings"].shape == chosen["ratings"].shape == (3, 1, 2)
+    assert not np.array_equal(drawn["ratings"], chosen["ratings"])
