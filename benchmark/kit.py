@@ -15,6 +15,7 @@
 - Reading tables: `Sheet`, `recode` and `WORKBOOK_SUFFIXES`. `far_outside` finds codes among ratings, and
   `is_summary` a name such as "mean" among raters, which `ADVICE` explains.
 - Names as people type them: `folded`, `loose`, `respell`, `respelled`, `partition_name` and `Locator`.
+- `segment_id` names a rated segment of a file, so that `lubench score` finds it by its start and end.
 - The cache: `CorpusCache` for a corpus, and `CachedArray`, `write_blocks` and `SPEECH_DTYPE` for arrays.
   Their keys come from `digest` for values, `fingerprint` for code and `variables_hash` for its variables.
 - Large inputs: `in_threads`, and `batches` of about `BATCH_RATINGS`.
@@ -22,6 +23,7 @@
 
 from .base import randomness
 from .base.cache import CachedArray, write_blocks
+from .base.durations import segment_id
 from .base.errors import Problems, unknown
 from .base.files import digest, refuse_hollow
 from .base.fingerprint import fingerprint
@@ -101,6 +103,7 @@ __all__ = [
     "respell",
     "respelled",
     "ridge_weights",
+    "segment_id",
     "subfolders",
     "to_frames",
     "unknown",

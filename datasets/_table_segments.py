@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lubench import Speech
-from lubench.kit import Findings, Sheet, probe, read_part
+from lubench.kit import Findings, Sheet, probe, read_part, segment_id
 
 from ._table_times import TraceEnd, read_times, refuse_overrun
 
@@ -22,7 +22,7 @@ def name_segments(sheet: Sheet, files: pd.Series) -> pd.Series:
     followed = starts < pd.Series(starts).groupby(files.array.codes).transform("max")
     sheet.refuse(np.isinf(ends) & followed, "end", "is empty, but a later segment of the same file follows")
     codes, segments = pd.MultiIndex.from_arrays([files, starts, ends]).factorize()
-    ids = [f"{file}@{_time_text(start)}-{_time_text(end)}" for file, start, end in segments]
+    ids = [segment_id(*segment) for segment in segments]
     return pd.Series(pd.Categorical(ids)[codes])
 
 
@@ -61,8 +61,3 @@ def cut_segments(
 def _ends(sheet: Sheet) -> np.ndarray:
     """Infinite for the end of the file."""
     return np.nan_to_num(sheet.numbers("end"), nan=np.inf)
-
-
-def _time_text(seconds: float) -> str:
-    """Always with a decimal point, so that no part of an id is taken for its file's extension."""
-    return "end" if np.isinf(seconds) else np.format_float_positional(abs(seconds), trim="0")

@@ -21,6 +21,24 @@ def unit_seconds(unit: str) -> float:
     return _UNITS[unit]
 
 
+def segment_id(file: str, start: float, end: float) -> str:
+    """The id of a file's segment, in which an `end` that is not finite is the file's.
+
+    A time always has a decimal point, so that no part of the id is taken for the file's extension.
+
+    >>> segment_id("talk.wav", 1.5, 4)
+    'talk.wav@1.5-4.0'
+    """
+    first, last = (np.format_float_positional(abs(round(time, 6)), trim="0") for time in (start, end))
+    return f"{file}@{first}-{last if np.isfinite(end) else 'end'}"
+
+
+def split_segment_id(name: str) -> tuple[str, str]:
+    """The file, and the rest of a `segment_id`, which is empty for a whole file."""
+    times = re.search(r"@\d+\.\d+-(\d+\.\d+|end)$", name)
+    return (name[: times.start()], times[0]) if times else (name, "")
+
+
 def parse_duration(text: str) -> float:
     """The seconds in `text`. They are NaN for pandas' absent time, and infinite if it is no time.
 

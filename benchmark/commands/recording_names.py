@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from pathlib import Path, PureWindowsPath
 
+from ..base.durations import split_segment_id
 from ..base.errors import UserError
 from ..base.spelling import PARTITION_NAMES, folded
 
@@ -54,8 +55,9 @@ def match_files(ids: list[str], files: list[str], path: Path) -> dict[str, str]:
 
 def _parts(name: str) -> tuple[str, ...]:
     """The folders, and the file's name without its extension."""
-    file = PureWindowsPath(folded(name))
-    return *file.parent.parts, file.stem if file.suffix[1:2].isalpha() else file.name
+    name, times = split_segment_id(folded(name))
+    file = PureWindowsPath(name)
+    return *file.parent.parts, (file.stem if file.suffix[1:2].isalpha() else file.name) + times
 
 
 def _elsewhere(file: str, id_: str) -> bool:
@@ -68,7 +70,7 @@ def _elsewhere(file: str, id_: str) -> bool:
     if any(folder not in theirs and _kind(folder) in siblings for folder in ours):
         return True
     # A running number may start again in every folder.
-    return bool(stem.isdigit() and theirs and ours and ours[-1] not in theirs)
+    return bool(split_segment_id(stem)[0].isdigit() and theirs and ours and ours[-1] not in theirs)
 
 
 def _spelled(folder: str) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ..base.durations import segment_id, split_segment_id
 from ..base.errors import UserError
 from ..base.files import digest, slug
 from ..base.progress import Display
@@ -23,6 +24,7 @@ from .recording_names import match_files
 from .report import rebuild_report
 
 _PLACE = ("train_corpus", "test_corpus", "partition")
+_SEGMENT = ("start", "end")
 _SOURCE_PARTS = 3
 
 
@@ -46,10 +48,16 @@ def import_predictions(path: Path, store: Store, method: str | None, say: Callab
     record = PlanRecord.read(store)
     task = find_task(record.task)
     keys = [*_PLACE, *dict.fromkeys(axis.lower() for each in record.sections for axis in each.condition)]
-    sheet = Sheet.read(path, ["file"], ["file", "method", *keys])
+    sheet = Sheet.read(path, ["file"], ["file", "method", *keys], times=_SEGMENT)
     rows = _rows(sheet, keys, method)
     labels = {entry.place: entry.labels for entry in record.entries}
     truth, found, used = cache(store.read_truth), [], np.zeros(len(rows), bool)
+    if set(_SEGMENT) <= sheet.filled.keys():
+        for file in set(labels.values()):
+            store.require(file)
+        # Toolkits give whole clips a start and an end too.
+        if any(split_segment_id(truth(file).ids[0])[1] for file in set(labels.values())):
+            rows["file"] = pd.Categorical(list(map(segment_id, rows["file"], *map(sheet.numbers, _SEGMENT))))
     wanted, columns = _of_reported_partitions(rows, record), {}
     for values, group in wanted.groupby(
         [name for name in ("method", "seed", *keys) if name in rows], sort=False, observed=True

@@ -258,3 +258,15 @@ def test_numbered_partitions_must_be_explained(clips):
 def test_a_mistake_is_named(tmp_path, lines, settings, message):
     with pytest.raises(UserError, match=message):
         Table(**settings).load(one_file(tmp_path, *lines))
+
+
+def test_another_toolkits_predictions_of_segments_are_scored_under_any_target_name(tmp_path, clips):
+    table = segmented(clips).rename(columns={"arousal": "label", "valence": "spread"})
+    study(tmp_path / "out", saved(table, clips), ["constant"], seeds=1, targets=["label", "spread"])
+    means = table.groupby(["file", "start", "end"])[["label", "spread"]].mean() + 0.001
+    theirs = means.add_suffix("_mean").assign(label_spread=0.1, spread_spread=0.1).reset_index()
+    theirs["file"] = "/data/" + theirs["file"].str.replace(".flac", ".wav")
+    theirs["start"] = pd.to_timedelta(theirs["start"], unit="s")
+    scores = lubench.score(saved(theirs[::-1], tmp_path / "theirs.csv"), tmp_path / "out", quiet=True)
+    found = scores.query("method == 'theirs' and metric == 'ccc_mean'").set_index("target")["value"]
+    assert found.to_dict() == pytest.approx({"label": 1, "spread": 1}, abs=1e-3)

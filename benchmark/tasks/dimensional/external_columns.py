@@ -11,7 +11,7 @@ _PREDICTED = {"pred", "preds", "predicted", "prediction", "predictions", "hat", 
 _PREDICTED |= {"estimated", "output"}
 _TRUE = {"true", "truth", "gold", "gt", "label", "labels", "target", "ref", "reference", "actual"}
 _SPREAD = {"spread", "std", "sd", "stdev", "stddev"}
-_KEYS = ("file", "method", "seed", "time")
+_KEYS = ("file", "method", "seed", "time", "start", "end")
 
 
 def find_columns(sheet: Sheet, targets: tuple[str, ...]) -> tuple[dict[str, str], dict[str, str]]:
@@ -19,7 +19,12 @@ def find_columns(sheet: Sheet, targets: tuple[str, ...]) -> tuple[dict[str, str]
     means: dict[str, str] = {}
     spreads: dict[str, str] = {}
     unclear = []
-    for name in _candidates(sheet):
+    # These names hold whatever a target is called, be it `label` or `spread`.
+    exact = {f"{t}_{kind}": (t, own) for t in targets for kind, own in (("mean", means), ("spread", spreads))}
+    for name, (target, own) in exact.items():
+        if sheet.filled.get(name):
+            own[target] = name
+    for name in [name for name in _candidates(sheet) if name not in exact]:
         for target in targets:
             if not _words(target) <= _words(name):
                 continue
