@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from lubench import Corpus, Ratings, Recording, Speech, UserError
+from lubench import Caution, Corpus, Ratings, Recording, Speech, UserError
 from lubench.kit import (
     FRAME_RATE,
     SAMPLE_RATE,
@@ -26,11 +26,11 @@ from ._json_files import read_json
 TARGETS = ("arousal", "valence")
 ROUNDS = ("vgmidi_raw_1.json", "vgmidi_raw_2.json")
 PIECES = 200
-AUDIO_NOTES = {
-    "original": "Audio: original. The files under the makers' names are taken to be what the raters heard.",
-    "rendered": "Audio: rendered from the MIDI files, and not what the raters heard. Its sound differs, and "
-    "its timing can drift against the ratings.",
-}
+ORIGINAL = "Original audio: the files under the makers' names are taken to be what the raters heard."
+RENDERED = (
+    "it is made from the MIDI files, and is not what the raters heard. Its sound differs, and its timing can "
+    "drift against the ratings."
+)
 #: The first round lists its audio by title alone. These titles are ambiguous, or differ from the file's.
 ORIGINAL_NAMES = {
     "Boggys Igloo H": "BanjoKazooie_BoggysIglooHappy",
@@ -118,11 +118,14 @@ class Vgmidi(Release):
             return _recording(each, speech.at_frame_rate(self.frame_rate or FRAME_RATE))
 
         recordings = list(filter(None, findings.each(read, rated)))
-        findings.notes += [
-            AUDIO_NOTES[kind],
+        if kind == "rendered":
+            findings.cautions[Caution.RENDERED] = RENDERED
+        else:
+            findings.notes.append(ORIGINAL)
+        findings.notes.append(
             "Music, not speech: each game counts as a speaker. A rating is the last position in a bin of "
-            "about 2 s, and frames between the ends of bins are interpolated.",
-        ]
+            "about 2 s, and frames between the ends of bins are interpolated."
+        )
         findings.expect(len(recordings), PIECES, "pieces")
         expected = {"pieces": (len(recordings), f"{PIECES}")}
         return findings.corpus(recordings, per_clip=False, expected=expected)

@@ -23,6 +23,8 @@ class Caution(StrEnum):
     #: The dimensional ratings are computed from something else, such as categorical votes.
     DERIVED = "Derived labels"
     INCOMPLETE = "Incomplete copy"
+    #: The audio is made from a score, and is not what the raters heard.
+    RENDERED = "Rendered audio"
     #: Set by `Corpus`, where its `official_split` has a speaker in two partitions.
     SHARED_SPEAKERS = "Official split shares speakers"
 

@@ -48,6 +48,7 @@ class Flag(StrEnum):
     SYNTHETIC = "synthetic"
     DERIVED = "derived"
     INCOMPLETE = "incomplete"
+    RENDERED = "rendered"
     SHARED_SPEAKERS = "shared-speakers"
     THINNED_TRUTH = "thinned-truth"
     TOO_FEW_RATERS = "too-few-raters"

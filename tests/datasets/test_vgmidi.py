@@ -98,7 +98,7 @@ def test_each_piece_gets_its_own_audio(tmp_path, rendered):
     assert [spectra[piece[2]].argmax() / SECONDS for piece in PIECES] == [200, 230, 260, 290, 320]
 
 
-@pytest.mark.parametrize(("rendered", "note"), [(False, "Audio: original"), (True, "Audio: rendered")])
+@pytest.mark.parametrize(("rendered", "note"), [(False, "Original audio: "), (True, "Rendered audio: ")])
 def test_a_run_is_scored_by_game_and_its_tables_name_the_audio(tmp_path, rendered, note):
     _, raw = write_vgmidi(tmp_path / "data", rendered)
     out = tmp_path / "out"
