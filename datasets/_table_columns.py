@@ -15,12 +15,13 @@ OPTIONAL = ("speaker", "partition", "rater", "time")
 TIMES = ("time", "start", "end")
 #: The columns whose names are not the user's to choose.
 FIXED = (*NAMES, *TIMES, "fold", "emotion", "self_report")
-_LIKE_A_START, _LIKE_AN_END = r"^(start|begin|onset|[tx]min|from$)", r"^(end|stop|offset|[tx]max|to$)"
+_LIKE_A_START = r"^(start|begin|onset|[tx]min|from$)|(start|begin|onset)$"
+_LIKE_AN_END = r"^(end|stop|offset|[tx]max|to$)|(end|stop|offset)$"
 # Other names that people give a column. Ignoring one could put a speaker in two partitions.
 _SYNONYMS = {
     **dict.fromkeys(("spk", "spkr", "actor", "subject", "talker", "participant", "person"), "speaker"),
     **dict.fromkeys(("split", "set", "subset"), "partition"),
-    **dict.fromkeys(("annotator", "worker", "evaluator"), "rater"),
+    **dict.fromkeys(("annotator", "worker", "evaluator", "listener", "judge", "coder"), "rater"),
     **dict.fromkeys(("t", "sec", "secs", "seconds", "ms", "timestamp", "frame", "onset", "start"), "time"),
 }
 _LIKE_A_SPEAKER = "client|user|voice|patient|child|speaker|sprecher|locuteur|hablante|who"
@@ -165,6 +166,12 @@ def _check_segments(sheet: Sheet, columns: list[str], named: list[str]) -> None:
         raise UserError(
             f"{sheet.path}: {starts[0]!r} and {ends[0]!r} look like rated segments. Set `columns: {{start: "
             f"{starts[0]}, end: {ends[0]}}}`, or start their names with _ if they are something else."
+        )
+    starts += [name for name in named if name == "offset"]
+    if starts and "duration" in named and "time" not in columns:
+        raise UserError(
+            f"{sheet.path}: {starts[0]!r} and 'duration' look like rated segments, which need the columns "
+            "`start` and `end`. Start their names with _ if they are something else."
         )
     for name, other in (("start", "end"), ("end", "start")):
         if name in columns:

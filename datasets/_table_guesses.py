@@ -15,8 +15,8 @@ HEADINGS = {
     "speaker": "speaker|spkr?|actor|talker|client|subject|participant|person|user|patient|child|voice",
     "rater": "rater|annotator|worker|evaluator|listener|judge|coder|subject|participant|person|user",
     "partition": "partition|split|set|subset|splitset",
-    "start": "(start|begin)(time|s|secs?)?|onset|[tx]min|from",
-    "end": "(end|stop)(time|s|secs?)?|offset|[tx]max|to",
+    "start": "(seg|segment|t)?(start|begin)(time|s|secs?)?|onset|[tx]min|from",
+    "end": "(seg|segment|t)?(end|stop)(time|s|secs?)?|offset|[tx]max|to",
     "time": "time(s|secs?|stamp)?|t|secs?|seconds",
 }
 TARGETS = {

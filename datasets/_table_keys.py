@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pandas as pd
@@ -96,6 +96,10 @@ def speakers_in_names(sheet: Sheet, files: pd.Series, pattern: str, findings: Fi
         return plain_id(match[1] or "") if match else ""
 
     speakers = recode(files, speaker)
+    if "/" in pattern and sheet.filled.get("file"):
+        # `audio_folder` may have found the file below folders that the table does not name.
+        typed = recode(sheet.text["file"], lambda cell: speaker(PureWindowsPath(cell).as_posix()))
+        speakers = typed.astype(str).where(typed != "", speakers.astype(str)).astype("category")
     with findings.catching():
         source = "file" if sheet.filled.get("file") else "features"
         sheet.refuse(speakers == "", source, f"has no speaker that fits the speaker_pattern '{pattern}'")
@@ -121,7 +125,7 @@ def read_attributes(
                 sheet.refuse(differs, name, f"{VARIES}, so it cannot be the `group`")
                 sheet.refuse((texts == "")[recordings], name, "is empty, and every recording needs a `group`")
             elif name == "fold":
-                sheet.refuse(differs, name, VARIES)
+                sheet.refuse(differs, name, f"{VARIES}. Rename it to '_fold' if it is something else")
         if differs.any():
             ignored.append(name)
         else:

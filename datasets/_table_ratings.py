@@ -11,10 +11,12 @@ import pandas as pd
 from lubench import Ratings, Speech, UserError
 from lubench.kit import Findings, Sheet, batches, far_outside, folded, to_frames
 
-from ._table_columns import TARGETS
+from ._table_columns import FIXED, TARGETS
 
 #: With more rows than this for each clip and rater, on average, the rows are no repeated judgements.
 _MOST_REPEATS = 3
+#: A column names conditions if it has this few values, and multiplies the pairs of clip and rater by this.
+_MOST_CONDITIONS, _CONDITION_SHARE = 12, 1.25
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ def merge_repeats(sheet: Sheet, rows: Rows, findings: Findings) -> list[np.ndarr
             if is_trace:
                 _refuse_conflicts(sheet, target, differs, "rater" in rows.keys)
             elif differs.any():
-                _refuse_false_repeats(sheet, target, differs, sum(map(len, kept)))
+                _refuse_false_repeats(sheet, target, differs, keys, sum(map(len, kept)))
                 findings.left_out["repeated ratings that differ, and are averaged"] += int(differs.sum())
     return kept
 
@@ -103,13 +105,21 @@ def _refuse_conflicts(sheet: Sheet, target: str, differs: np.ndarray, has_raters
     sheet.refuse(differs, target, f"conflicts with an earlier row for the same {same}")
 
 
-def _refuse_false_repeats(sheet: Sheet, target: str, differs: np.ndarray, pairs: int) -> None:
+def _refuse_false_repeats(
+    sheet: Sheet, target: str, differs: np.ndarray, keys: list[np.ndarray], pairs: int
+) -> None:
     """Refuse to average what seem to be different dimensions, times or segments."""
     cause = "differs from an earlier row for the same clip and rater"
     for name, column in sheet.text.items():
         if len(set(map(folded, column.cat.categories)) & set(TARGETS)) > 1:
             advice = f"and {name!r} names several dimensions. Give each dimension a column of its own"
             sheet.refuse(differs, target, f"{cause}, {advice}")
+    for name, column in sheet.text.items():
+        if name in FIXED or name.startswith("_") or len(column.cat.categories) > _MOST_CONDITIONS:
+            continue
+        if len(pd.MultiIndex.from_arrays([*keys, column.array.codes]).unique()) > _CONDITION_SHARE * pairs:
+            advice = f"Give each its own column, or rename it to '_{name}' to average them"
+            sheet.refuse(differs, target, f"{cause}, and {name!r} tells such rows apart. {advice}")
     if differs.sum() > (_MOST_REPEATS - 1) * pairs:
         advice = "If they are traces or segments, name `time`, or `start` and `end`, in `columns`"
         sheet.refuse(differs, target, f"{cause}, and there are too many such rows to average. {advice}")

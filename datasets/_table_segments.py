@@ -13,6 +13,8 @@ from ._table_times import TraceEnd, read_times, refuse_overrun
 #: Segments are taken to be in a larger unit if they end within this share of every file, and most are
 #: shorter than this many seconds.
 _TINY_SHARE, _SHORT = 1 / 55, 1.0
+#: Two segments whose starts and ends are this near, and within a tenth of their length, are meant to be one.
+_SAME_SECONDS = 0.05
 
 
 def name_segments(sheet: Sheet, files: pd.Series) -> pd.Series:
@@ -23,7 +25,20 @@ def name_segments(sheet: Sheet, files: pd.Series) -> pd.Series:
     sheet.refuse(np.isinf(ends) & followed, "end", "is empty, but a later segment of the same file follows")
     codes, segments = pd.MultiIndex.from_arrays([files, starts, ends]).factorize()
     ids = [segment_id(*segment) for segment in segments]
+    cause = (
+        f"begins a segment within {_SAME_SECONDS} s of another. Give a clip's raters the same start and end"
+    )
+    sheet.refuse(_nearly_repeated(segments.to_frame(index=False))[codes], "start", cause)
     return pd.Series(pd.Categorical(ids)[codes])
+
+
+def _nearly_repeated(segments: pd.DataFrame) -> np.ndarray:
+    """Which of the distinct files, starts and ends have nearly the times of the one before."""
+    ordered = segments.set_axis(["file", "start", "end"], axis=1).sort_values(["file", "start", "end"])
+    ordered["end"] = ordered["end"].clip(upper=1e9)
+    steps = ordered.groupby("file", observed=True).diff().abs()
+    limit = ((ordered["end"] - ordered["start"]) / 10).clip(upper=_SAME_SECONDS)
+    return steps.lt(limit, axis=0).all(axis=1).sort_index().to_numpy()
 
 
 def cut_segments(

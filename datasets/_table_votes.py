@@ -19,6 +19,8 @@ from ._table_keys import VARIES, first_of_recording, plain_id
 _ABSENT = ("", "-", "na", "n/a", "#n/a", "nan", "null")
 _LIKE_A_CODE = r"-9|-?(7{2,}|8{2,}|9{2,})"
 _MOST_VOTES = 10_000
+#: A code for an absent rating from 0 up to this may be a count too.
+_LEAST_CODE = 99
 _NOTE = (
     "An emotion is perceived if more than half of the raters name it, and clips with no such emotion stay in."
 )
@@ -60,13 +62,14 @@ def read_votes(
     absent = {*_ABSENT, *(f"{code:g}" for code in missing)}
     columns: tuple[str, ...] = ()
     if layout.counts:
-        perceived = _counted(sheet, layout.counts, recordings, missing)
-    elif _holds_votes(sheet, layout, recordings, wanted):
+        perceived = _counted(sheet, layout.counts, recordings, missing, findings)
+    elif _holds_votes(sheet, layout, recordings, wanted, absent):
         perceived, columns = _named(_words(sheet, "emotion", absent, classes), keys, findings), ("emotion",)
     elif wanted:
         raise UserError(
             f"{sheet.path}: `classes` and `self_report` need the raters' votes. Give them in a column "
-            '`emotion`, in a column per rater (`columns: {emotion: "*_emotion"}`), or with `counts`.'
+            '`emotion`, in a column per rater (`columns: {emotion: "*_emotion"}`), or with `counts`. '
+            "Rename a `self_report` that is no emotion to '_self_report'."
         )
     else:
         return Votes()
@@ -85,7 +88,9 @@ def read_votes(
     return Votes(categories, _scheme(sheet, categories.values(), classes, layout, findings), columns)
 
 
-def _holds_votes(sheet: Sheet, layout: Layout, recordings: np.ndarray, wanted: bool) -> bool:
+def _holds_votes(
+    sheet: Sheet, layout: Layout, recordings: np.ndarray, wanted: bool, absent: Collection[str]
+) -> bool:
     """One label for a whole recording, repeated in each rater's row, would pass for unanimous votes."""
     if not sheet.filled.get("emotion") or sheet.filled.get("time"):
         return False
@@ -93,7 +98,8 @@ def _holds_votes(sheet: Sheet, layout: Layout, recordings: np.ndarray, wanted: b
         return "emotion" in layout.patterns
     if wanted:
         return True
-    return bool(first_of_recording(recode(sheet.text["emotion"], folded), recordings)[1].any())
+    cells = recode(sheet.text["emotion"], lambda cell: "" if plain_id(cell) in absent else folded(cell))
+    return bool(first_of_recording(cells, recordings)[1].any())
 
 
 def _words(sheet: Sheet, column: str, absent: Collection[str], classes: Collection[str]) -> pd.Series:
@@ -107,7 +113,7 @@ def _words(sheet: Sheet, column: str, absent: Collection[str], classes: Collecti
     coded = [
         cell for cell in cells.cat.categories if re.fullmatch(_LIKE_A_CODE, cell) and cell not in classes
     ]
-    advice = "List it in `missing` if it is one, or else in `classes`"
+    advice = f"List it in `missing` or in `classes`, or rename the column to '_{column}'"
     sheet.refuse(cells.isin(coded), column, f"looks like a code for an absent vote. {advice}")
     return cells
 
@@ -132,21 +138,40 @@ def _named(cells: pd.Series, keys: dict[str, pd.Series], findings: Findings) -> 
 
 
 def _counted(
-    sheet: Sheet, columns: dict[str, str], recordings: np.ndarray, missing: Collection[float]
+    sheet: Sheet,
+    columns: dict[str, str],
+    recordings: np.ndarray,
+    missing: Collection[float],
+    findings: Findings,
 ) -> Perceived:
-    codes, first = np.unique(recordings, return_index=True)
+    """Rows hold each recording's totals, or else a single vote each."""
+    given = {
+        emotion: _counts(sheet, column, missing, findings) for emotion, column in sorted(columns.items())
+    }
+    single = np.sum(list(given.values()), axis=0).max() <= 1
+    codes, first, inverse = np.unique(recordings, return_index=True, return_inverse=True)
     perceived: Perceived = defaultdict(dict)
-    for emotion, column in sorted(columns.items()):
-        counts = np.nan_to_num(sheet.numbers(column))
-        counts[np.isin(counts, list(missing))] = 0
-        wrong = (counts < 0) | (counts % 1 != 0) | (counts > _MOST_VOTES)
-        sheet.refuse(wrong, column, f"is not a count of votes, a whole number from 0 to {_MOST_VOTES:,}")
-        cause = f"{VARIES}. `counts` needs each recording's totals"
-        sheet.refuse(counts != counts[first][np.searchsorted(codes, recordings)], column, cause)
-        for code, count in zip(codes.tolist(), counts[first].astype(int).tolist(), strict=True):
+    for emotion, counts in given.items():
+        totals = np.bincount(inverse, counts) if single else counts[first]
+        if not single:
+            cause = f"{VARIES}. `counts` needs each recording's totals, or one vote in each row"
+            sheet.refuse(counts != totals[inverse], columns[emotion], cause)
+        for code, count in zip(codes.tolist(), totals.astype(int).tolist(), strict=True):
             for _ in range(count):
                 perceived[code][str(len(perceived[code]))] = (emotion,)
     return perceived
+
+
+def _counts(sheet: Sheet, column: str, missing: Collection[float], findings: Findings) -> np.ndarray:
+    counts = np.nan_to_num(sheet.numbers(column))
+    coded = np.isin(counts, list(missing)) & (counts != 0)
+    cause = "is in `missing`, but may be a count of votes. Give absent ratings another code"
+    sheet.refuse(coded & (counts > 0) & (counts < _LEAST_CODE), column, cause)
+    findings.left_out["counts coded as missing"] += int(coded.sum())
+    counts[coded] = 0
+    wrong = (counts < 0) | (counts % 1 != 0) | (counts > _MOST_VOTES)
+    sheet.refuse(wrong, column, f"is not a count of votes, a whole number from 0 to {_MOST_VOTES:,}")
+    return counts
 
 
 def _scheme(

@@ -2,11 +2,17 @@
 
 import re
 
+import pandas as pd
+
 from lubench import UserError
 from lubench.kit import Findings, Sheet
 
 from ._table_columns import Layout
 from ._table_keys import sums_up_raters
+
+#: A column is a mean if, over this many rows, its squared distance from it is this share of the variance.
+_LEAST_ROWS, _ROUNDING_SHARE = 10, 0.01
+_NO_RATERS = ("self", "own", "acted", "intended", "target", "pred", "predicted", "prediction", "mos")
 
 
 def stack_raters(sheet: Sheet, layout: Layout, findings: Findings) -> Sheet:
@@ -44,17 +50,36 @@ def _columns_by_rater(sheet: Sheet, layout: Layout, name: str, findings: Finding
             f"are {', '.join(list(sheet.filled)[:30])}."
         )
     _refuse_chance_matches(sheet, layout.patterns[name], columns)
+    if name in layout.targets:
+        _refuse_mean_of_others(sheet, columns)
     return columns
 
 
+def _refuse_mean_of_others(sheet: Sheet, columns: dict[str, str]) -> None:
+    """A mean under any heading would count as a rater who never disagrees, and shrink every spread."""
+    values = pd.DataFrame({rater: sheet.parsed(column) for rater, column in columns.items()})
+    squares = values.sub(values.mean(axis=1), axis=0) ** 2
+    variance = squares.mean(axis=1)
+    for rater in [rater for rater in columns if not re.search(r"\d", rater)]:
+        rows = values[rater].notna() & (variance > 0)
+        if rows.sum() >= _LEAST_ROWS and squares[rater][rows].sum() < _ROUNDING_SHARE * variance[rows].sum():
+            raise UserError(
+                f"{sheet.path}: the column {columns[rater]!r} is the mean of the other raters. Rename it to "
+                f"'_{columns[rater]}', or give it a number if it is a rater's."
+            )
+
+
 def _refuse_chance_matches(sheet: Sheet, pattern: str, columns: dict[str, str]) -> None:
-    """`r*` is meant for r1 and r2, and fits a reaction time `rt` too."""
-    words = [column for rater, column in columns.items() if not re.search(r"\d", rater)]
-    if words and len(columns) - len(words) > 1 and re.search(r"[^\W_]\*|^\*$", pattern):
-        raise UserError(
-            f"{sheet.path}: {pattern!r} fits numbered raters, and also the column {words[0]!r}. Rename it "
-            f"to '_{words[0]}' if it is something else, or give it a number if it is a rater's."
-        )
+    """`r*` is meant for r1 and r2, and fits a reaction time `rt` and a confidence `r1_conf` too."""
+    numbered = [re.sub(r"\d+", "0", rater) for rater in columns if re.search(r"\d", rater)]
+    is_series = len(numbered) > 1 and len(set(numbered)) == 1
+    for rater, column in columns.items():
+        stems = {rater[: joint.start()] for joint in re.finditer(r"[\W_]|(?<=\d)\D", rater)}
+        if (is_series and not re.search(r"\d", rater)) or stems & columns.keys() or rater in _NO_RATERS:
+            raise UserError(
+                f"{sheet.path}: {pattern!r} fits the raters, and also the column {column!r}. Rename it "
+                f"to '_{column}' if it is something else, or name it like the others if it is a rater's."
+            )
 
 
 def _summaries(sheet: Sheet, columns: dict[str, str]) -> list[str]:

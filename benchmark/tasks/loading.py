@@ -16,7 +16,7 @@ from ..data.corpus import Corpus, Recording
 from ..data.outliers import far_outside
 from ..data.resampling import at_frame_rate
 
-_SAMPLED_RATINGS = 10**6
+_SAMPLED_RATINGS, _SAMPLED_RECORDINGS = 10**6, 1000
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,8 @@ def load_corpus(
         raise Problems([f"{place}: has no recording with ratings.{reasons}"], corpus)
     if corpus.scale is None and (outliers := list(_outliers(corpus))):
         raise Problems([f"{place}: {each}" for each in outliers], corpus)
+    if corpus.scale and (stray := next(_off_the_scale(corpus, *corpus.scale), None)):
+        raise Problems([f"{place}: {stray}"], corpus)
     corpus = at_frame_rate(corpus, frame_rate) if frame_rate else corpus
     groups = _groups(corpus, adapter.group, place)
     grouped = [replace(each, group=groups[each.speaker]) for each in corpus.recordings]
@@ -124,6 +126,19 @@ def _outliers(corpus: Corpus) -> Iterator[str]:
                 yield (
                     f"{recording.id} has the {target} rating {value:g}, far outside the others. Make an "
                     "absent rating NaN, or state the corpus's `scale`."
+                )
+
+
+def _off_the_scale(corpus: Corpus, low: float, high: float) -> Iterator[str]:
+    """A scale that the ratings are not on would give a wrong spread floor. Some recordings show that."""
+    margin = high - low
+    for recording in corpus.recordings[:: -(-len(corpus.recordings) // _SAMPLED_RECORDINGS)]:
+        for target, ratings in recording.ratings.items():
+            stray = ratings.values[(ratings.values < low - margin) | (ratings.values > high + margin)]
+            if len(stray):
+                yield (
+                    f"{recording.id} has the {target} rating {stray[0]:g}, but the corpus's `scale` is "
+                    f"{low:g} to {high:g}. Give the ratings' own scale, or None."
                 )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from ..base.errors import Problems, UserError
 from ..data.corpus import Recording
 from ..data.duplicates import describe_duplicate, find_duplicates
+from ..data.overlaps import find_overlaps
 from ..data.splits import Split, make_splits
 from .loading import LoadedCorpus
 
@@ -189,6 +190,8 @@ def _refuse_leaks(
             pairs[other.id] = shared, other, recording
     for one, other in find_duplicates(recordings, [names[each.id] for each in recordings]):
         pairs[one.id] = describe_duplicate(one.speech, other.speech), one, other
+    for one, other in find_overlaps(recordings, [names[each.id] for each in recordings]):
+        pairs[one.id] = "a stretch of one file, which `group: file` would keep together,", one, other
     if pairs:
         raise Problems(
             [

@@ -96,6 +96,11 @@ def split_utterances(source: LoadedCorpus, folds: Folds, report: Sequence[str]) 
             f"{source.place}: {source.adapter.name} has no emotion categories, which these methods need. "
             "iemocap, crema-d and synthetic-emotions have them."
         )
+    if all(each.categories is None or each.categories.self_reported is None for each in corpus.recordings):
+        raise UserError(
+            f"{source.place}: lacks the speakers' own labels, which this task needs. A table gives "
+            "them in the column `self_report`."
+        )
     if MEAN in scheme.emotions or "/" in scheme.own or scheme.own == PERCEIVED:
         raise UserError(
             f"{source.place}: no emotion may be called {MEAN!r}, nor `own` {PERCEIVED!r} or have a /"
