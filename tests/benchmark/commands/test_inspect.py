@@ -105,8 +105,8 @@ def test_faults_in_the_keys_hide_no_other(clips):
     table.to_csv(clips, index=False)
     problems = lubench.inspect("table", clips, settings={"scale": [-1, 1]})["problems"]
     causes = (
-        "speaker '' is empty",
         "'trian' is not train",
+        "speaker '' is empty",
         "'x' is not a number",
         "'9' is off",
         "0.wav: no such",
