@@ -71,8 +71,10 @@ def split_corpus(
     if 0 < len(unpartitioned) < len(recordings):
         raise UserError(f"{source.place}: {unpartitioned[0]} has no partition, and other recordings have one")
     few = len({each.speaker for each in recordings}) < _FEW_SPEAKERS
-    folded = folds != "auto" or always_folds or (bool(unpartitioned) and few)
-    if not folded or (folds == "auto" and not always_folds and set(report) - {"auto"}):
+    asks_for_folds = folds != "auto" or always_folds
+    defaults_to_folds = bool(unpartitioned) and few
+    cross_validates = asks_for_folds or (defaults_to_folds and set(report) <= {"auto"})
+    if not cross_validates:
         found = _fixed(source, recordings, report)
     elif "test" in report:
         remedy = "" if always_folds else ", or leave out `folds`"
@@ -86,7 +88,7 @@ def split_corpus(
         found = _cross_validated(source, [recordings[at] for at in kept], folds, "dev")
     else:
         found = _cross_validated(source, recordings, folds, HELD_OUT)
-    if folded and not always_folds and set(report) == {"dev"}:
+    if (asks_for_folds or defaults_to_folds) and not always_folds and set(report) == {"dev"}:
         found.notes.append(
             "Report settings that are chosen here with report=test and folds=auto. Cross-validation would "
             "score these speakers again."
@@ -188,9 +190,10 @@ def _refuse_leaks(
                 "a speaker" if other.speaker == recording.speaker else f"a group ({source.adapter.group})"
             )
             pairs[other.id] = shared, other, recording
-    for one, other in find_duplicates(recordings, [names[each.id] for each in recordings]):
+    in_order = [names[each.id] for each in recordings]
+    for one, other in find_duplicates(recordings, in_order):
         pairs[one.id] = describe_duplicate(one.speech, other.speech), one, other
-    for one, other in find_overlaps(recordings, [names[each.id] for each in recordings]):
+    for one, other in find_overlaps(recordings, in_order):
         pairs[one.id] = "a stretch of one file, which `group: file` would keep together,", one, other
     if pairs:
         raise Problems(
