@@ -21,9 +21,10 @@ from ..models.method import Example, TrainingSet
 from ..models.wrapper import Wrapper
 from ..storage.checkpoints import TrainingState
 from ..storage.store import Store
-from ..study.plan import Plan, missing_features
+from ..study.plan import Plan
 from ..study.run import Run
 from .execution import is_finished, is_trained
+from .extraction import missing_features
 from .progress_tracker import makespan
 from .reuse import find_cached_runs
 

@@ -1,14 +1,11 @@
 """Carrying out a plan: features first, then the runs, then the tables."""
 
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from ..base.errors import RunsFailed, UserError
-from ..base.hardware import computing_with
-from ..base.parallel import cores, in_threads
 from ..base.progress import Display, plural, print_result
 from ..reporting.build import Report, write_report
 from ..reporting.markdown import for_terminal
@@ -17,11 +14,12 @@ from ..reporting.plugin_metrics import add_metrics
 from ..storage.imported import keep_imported
 from ..storage.plan_record import Entry
 from ..storage.store import Store
-from ..study.plan import Plan, missing_features
+from ..study.plan import Plan
 from ..study.run import Run, SeedRuns
 from . import slurm
 from .batch import RunBatch
 from .execution import Outcome, execute, is_finished
+from .extraction import extract_features
 from .pool import run_in_workers
 from .pooling import entries_of
 from .progress_tracker import ProgressTracker
@@ -91,7 +89,7 @@ def _run_all(
 
     batch = [Run.joint(twins[folder]) for folder in waiting]
     if batch:
-        _extract_features(batch, display)
+        extract_features(batch, display)
         with display.bar():
             progress = ProgressTracker(batch, len(plan.allocation.devices), display, on_end)
             _dispatch(batch, plan, store, progress)
@@ -118,13 +116,3 @@ def _dispatch(runs: list[Run], plan: Plan, store: Store, watch: ProgressTracker)
     for run in list(watch.left.values()):
         watch.progress(run)
         watch.end(run, execute(run, store, allocation.threads, partial(watch.progress, run)))
-
-
-def _extract_features(runs: list[Run], display: Display) -> None:
-    """Fill the feature cache on all cores."""
-    for run, feature, speeches in missing_features(runs):
-        text = f"Extracting {type(feature).__name__} for {run.corpus}"
-        display.say(text)
-        # The run that needs the feature meets the same error, and reports it.
-        with suppress(Exception), computing_with(max(cores() // len(speeches), 1)):
-            display.count(text, in_threads(feature.prepare, speeches), len(speeches))

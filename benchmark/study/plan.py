@@ -1,6 +1,6 @@
 """The plan: one run for every seed, condition, corpus, split and method."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,8 +8,6 @@ from pathlib import Path
 from ..base.errors import UserError
 from ..base.files import digest
 from ..base.progress import Display, plural, showing_progress
-from ..data.audio import Speech
-from ..features.feature import Feature
 from ..models.component import ComponentSpec
 from ..models.metric import Metric
 from ..storage.plan_record import Axes, MethodInfo, PlanRecord, Section, spelled
@@ -76,20 +74,6 @@ def make_plan(experiment: Experiment, allocate: Callable[[int], Allocation], dis
     return Plan(
         seeds, allocation, record, experiment.plugins, experiment.config, experiment.task, experiment.metrics
     )
-
-
-def missing_features(runs: Sequence[Run]) -> Iterator[tuple[Run, Feature, list[Speech]]]:
-    """Each feature that the cache lacks for some recordings, with a run that needs it."""
-    seen: set[tuple[str, Speech]] = set()
-    for run in {(run.kind, run.fold): run for run in runs}.values():
-        feature = run.method().feature
-        if feature is None:
-            continue
-        new = [speech for speech in dict.fromkeys(run.data.speeches()) if (feature.key, speech) not in seen]
-        seen.update((feature.key, speech) for speech in new)
-        missing = [speech for speech in new if not feature.is_ready(speech)]
-        if missing:
-            yield run, feature, missing
 
 
 def _stage(experiment: Experiment, display: Display) -> Iterator[tuple[Condition, StagedCorpus]]:

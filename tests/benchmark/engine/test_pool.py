@@ -90,7 +90,7 @@ def test_code_edited_after_planning_is_not_stored_under_the_old_key(tmp_path, cl
     (tmp_path / "plugin.py").write_text(SHIFTED)
     file = tmp_path / edited
     edit = file.read_text().replace("5", "6 + 1").replace("* 0", "* 0 + 1")
-    monkeypatch.setattr(runner, "_extract_features", lambda *_: file.write_text(edit))
+    monkeypatch.setattr(runner, "extract_features", lambda *_: file.write_text(edit))
     run(clips, tmp_path / "out", ["shifted"], seeds=2, plugins=[tmp_path / "plugin.py"], jobs=2)
     assert [np.unique(arrays["mean"]).item() for arrays in predictions(tmp_path / "out").values()] == [5, 5]
 
