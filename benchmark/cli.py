@@ -29,7 +29,7 @@ Folder = Annotated[Path, typer.Argument(metavar="DIR", help="An output folder of
 Correction = Annotated[str, typer.Option(metavar="holm|none", help="For the many tests of one column.")]
 Over = Annotated[
     str | None,
-    typer.Option(metavar="seeds|speakers", help="Welch's test over seeds, or one paired over speakers."),
+    typer.Option(metavar="auto|both|seeds|speakers", help="Test over seeds, over speakers, or over both."),
 ]
 
 
@@ -113,7 +113,7 @@ def compare(
         Path, typer.Argument(metavar="SCORES.csv", help="With the columns method, seed, metric and value.")
     ],
     correction: Correction = "holm",
-    over: Over = "seeds",
+    over: Over = None,
     out: Annotated[
         list[Path] | None,
         typer.Option(metavar="FILE", help="Write the tests (.csv) or the tables (.md, .tex, .html)."),
@@ -137,7 +137,7 @@ def compare(
     lubench.compare(
         scores,
         correction=correction,
-        over=over or "seeds",
+        over=over or "auto",
         better=dict(_pairs(better, "--better", "uar=higher")),
         ignore=ignore or [],
         anchors=anchors or None,

@@ -9,3 +9,5 @@ grid:
 # The cells are the study, and not a search. Any other grid over a method's settings is reported on dev.
 report: auto
 seeds: 10
+# The paper's test, which takes the reported speakers as given.
+over: seeds

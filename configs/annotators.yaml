@@ -5,3 +5,5 @@ methods: [constant, mu-lu, t-lu]
 grid:
   raters: [6, 5, 4, 3]
 seeds: 10
+# The paper's test, which takes the reported speakers as given.
+over: seeds

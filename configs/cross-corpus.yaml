@@ -7,3 +7,5 @@ methods: [constant, mtl-pu, mu, mu-lu, t-lu]
 grid:
   test_corpus: all
 seeds: 10
+# The paper's test, which takes the reported speakers as given.
+over: seeds

@@ -9,6 +9,8 @@ methods:
   dbn-svm:
   dbn-mtfl:
 seeds: 1
+# The paper's test, which takes the trained models as given.
+over: speakers
 threads: 1
 settings:
   gammas: [1, 10, 100]

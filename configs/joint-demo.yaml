@@ -5,6 +5,8 @@ methods: [always, svm, mtfl, dbn-svm, dbn-mtfl]
 grid:
   modality: [combined, face, audio]
 seeds: 1
+# The paper's test, which takes the trained models as given.
+over: speakers
 threads: 1
 settings:
   gammas: [0.1, 10, 1000]

@@ -6,3 +6,5 @@ grid:
   modality: [combined, face, audio]
 # Only the belief networks vary between seeds. The methods' defaults are the paper's settings.
 seeds: 1
+# The paper's test, which takes the trained models as given.
+over: speakers

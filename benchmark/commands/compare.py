@@ -39,7 +39,7 @@ def compare(
     scores: Place | pd.DataFrame,
     *,
     correction: str = "holm",
-    over: str = "seeds",
+    over: str = "auto",
     better: Mapping[str, str | float] | None = None,
     ignore: Sequence[str] = (),
     anchors: Sequence[str] | None = None,
@@ -52,7 +52,7 @@ def compare(
     `better` maps a metric to "higher", "lower" or the value to be nearest to, and `ask` is called for any
     other that is not known. Each `out` file gets the tests (.csv) or the tables (.md, .tex, .html).
     """
-    rules = Rules(over, correction)
+    rules = Rules("seeds" if over == "auto" else over, correction)
     with tempfile.TemporaryDirectory() as folder:
         if isinstance(scores, pd.DataFrame):
             write_atomically(path := Path(folder, "scores.csv"), csv_text(scores))

@@ -98,7 +98,8 @@ class Results:
     ) -> None:
         self.store, self.record, self.scorer = store, PlanRecord.read(store), Scorer(store, task)
         self.task = task
-        self.rules = rules = Rules(over or self.task.over, correction)
+        over = over or self.record.over
+        self.rules = rules = Rules(self.task.over if over == "auto" else over, correction)
         self._entries: dict[object, list[Entry]] = defaultdict(list)
         for entry in self.record.entries:
             self._entries[entry.place].append(entry)

@@ -85,6 +85,7 @@ def plan_merge(sources: Sequence[Store]) -> Merge:
         about,
         any(plan.reduced for plan in plans),
         {name: better for plan in plans for name, better in plan.metrics.items()},
+        over=plans[0].over if len({plan.over for plan in plans}) == 1 else "auto",
     )
     return Merge(merged, list(chosen.values()), set(labels.values()), _metrics(records))
 
@@ -172,6 +173,7 @@ def _sections(
                 first,
                 notes=list(dict.fromkeys(first.notes + section.notes)),
                 target_flags=section.target_flags | first.target_flags,
+                groups=first.groups or section.groups,
             )
     return list(sections.values()), labels
 

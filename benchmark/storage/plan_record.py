@@ -137,6 +137,8 @@ class Section(Place):
     #: Those who are reported.
     speakers: list[str] = field(default_factory=list)
     target_flags: dict[str, list[Flag]] = field(default_factory=dict)
+    #: The reported speakers who belong together, such as those of one session. Any other is alone.
+    groups: list[list[str]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -174,6 +176,8 @@ class PlanRecord:
     reduced: bool = False
     #: The metrics of plugins, each with "greater", "less" or the value to be nearest to.
     metrics: dict[str, str | float] = field(default_factory=dict)
+    #: What the tests are over: "both", "seeds", "speakers" or "auto".
+    over: str = "auto"
 
     @property
     def task(self) -> str:

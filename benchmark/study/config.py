@@ -69,6 +69,7 @@ class Config:
     frame_rate: Annotated[float, Bounds(ge=0.1, le=100)] | None = None
     refit: bool = False
     reduced: bool = False
+    over: Literal["auto", "both", "seeds", "speakers"] = "auto"
     figures: bool = True
     threads: Count | None = None
     precision: Literal["auto", "float32", "bfloat16"] = "auto"

@@ -19,7 +19,7 @@ from .config import CONFIG_TYPES, SLURM_TYPES, TASK_KEYS, Config, find_config, r
 from .grid import MOST_RUNS, PROTOCOL, Grid, expand
 
 _SETTABLE = ("description", "seeds", "first_seed", "report", "threads", "figures", "refit", "reduced")
-_SETTABLE += tuple(dict.fromkeys([*PROTOCOL, *TASK_KEYS]))  # type: ignore[assignment]
+_SETTABLE += tuple(dict.fromkeys(["over", *PROTOCOL, *TASK_KEYS]))  # type: ignore[assignment]
 #: A method's or a corpus's own setting of one of these names goes before the config's key.
 _YIELDING = set(_SETTABLE) - {"description", "seeds", "report", "median_filter", "threads"}
 _ON_DEV = (

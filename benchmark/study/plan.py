@@ -178,6 +178,7 @@ def _record(
         axes=list(dict.fromkeys([*experiment.grid.columns, *sections[0].condition])),
         about=about,
         reduced=experiment.config.reduced,
+        over=experiment.config.over,
     )
 
 

@@ -16,6 +16,10 @@ def upgraded_plan(content: dict[str, Any]) -> dict[str, Any]:
     """The content of a plan.json, with all that today's has."""
     if "anchors" in content:
         content["baselines"] = content.pop("anchors")
+    if "over" not in content:
+        # Its marks may be published, so it keeps the test that made them.
+        is_categorical = any(entry.get("task") == "categorical" for entry in content["entries"])
+        content["over"] = "speakers" if is_categorical else "seeds"
     if "reduced" in content:
         return content
     for section in content["sections"]:
