@@ -4,7 +4,7 @@ import json
 import shutil
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import ClassVar
 
@@ -44,6 +44,10 @@ class Feature(Configurable, ABC):
         """The rows of `compute`, some at a time. A wide feature overrides this to bound its memory."""
         yield self.compute(speech)
 
+    def compute_batch(self, speeches: Sequence[Speech]) -> Iterable[Iterable[np.ndarray]]:
+        """The `blocks` of each recording, in order. Override it to compute several recordings at once."""
+        return map(self.blocks, speeches)
+
     def adapt(
         self, clips: bool, device: str, frame_rate: float = FRAME_RATE, supplied_width: int = 0
     ) -> None:
@@ -74,7 +78,8 @@ class Feature(Configurable, ABC):
         definition = self.definition
         try:
             with self._inputs.watched():
-                return digest(definition, *self._checked(probe_speech()))
+                probe = probe_speech()
+                return digest(definition, *self._checked(probe, self.blocks(probe)))
         except Exception:
             # It may serve only its corpus's recordings. Any other fault shows when those are computed.
             return definition
@@ -96,7 +101,16 @@ class Feature(Configurable, ABC):
     def prepare(self, speech: Speech) -> None:
         """Compute and cache the recording's frames, unless they are there."""
         if not self.is_ready(speech):
-            write_blocks([self._array(speech.audio)], zip(self._watched(speech.audio)))
+            self.prepare_all([speech])
+
+    def prepare_all(self, speeches: Iterable[Speech]) -> None:
+        """Compute the recordings that are not cached, with one call of `compute_batch`, and cache them."""
+        missing = list(dict.fromkeys(speech.audio for speech in speeches if not self.is_ready(speech)))
+        if not missing:
+            return
+        with self._inputs.watched():
+            for speech, blocks in zip(missing, self.compute_batch(missing), strict=True):
+                write_blocks([self._array(speech)], zip(self._listing_inputs(self._checked(speech, blocks))))
 
     @cached_property
     def _inputs(self) -> Inputs:
@@ -118,10 +132,9 @@ class Feature(Configurable, ABC):
             self._listed = {path: key for line in lines if current for path, key in line.items()}
             self._inputs.include(self._listed)
 
-    def _watched(self, speech: Speech) -> Iterator[np.ndarray]:
+    def _listing_inputs(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """The frames. The files that they come from are listed before the frames are stored."""
-        with self._inputs.watched():
-            yield from self._checked(speech)
+        yield from blocks
         with _LOCK:
             self._listed = self._listed or {}
             if new := dict(self._inputs.files().items() - self._listed.items()):
@@ -129,10 +142,10 @@ class Feature(Configurable, ABC):
                     listing.write(json.dumps(new) + "\n")
                 self._listed.update(new)
 
-    def _checked(self, speech: Speech) -> Iterator[np.ndarray]:
+    def _checked(self, speech: Speech, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         shape, done = (self.rows(speech), self.width), 0
         wrong = f"{type(self).__name__}.compute must return finite values shaped {shape}; it returned"
-        for block in self.blocks(speech):
+        for block in blocks:
             values = np.asarray(block, dtype=np.float32)
             if values.shape[1:] != shape[1:] or not np.isfinite(values).all():
                 raise ValueError(f"{wrong} {values.shape}")
