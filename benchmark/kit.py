@@ -3,7 +3,7 @@
 - Settings: `Configurable`, `Bounds`, and the types `Count`, `Positive`, `NonNegative` and `Probability`.
 - Time: `SAMPLE_RATE`, and the default `FRAME_RATE` with its `FRAME_SAMPLES`. `to_frames` samples a trace.
 - Methods: `RATERS_FOR_SPREAD` and `RATERS_FOR_T` for `min_raters`, `randomness` for seeds, and `is_built_in`
-  for a distribution's family.
+  for a distribution's family. `linear` is torch's function of that name, and faster on some CPUs.
 - An adapter's result: `Findings` gathers notes, cautions, problems and what is left out, and makes the
   `Corpus`. `Problems` is several errors in one, and `unknown` words the one for a wrong name.
 - A published corpus: `Release` is an adapter with the setting `exclude`, whose `read` gets `Exclusions`.
@@ -28,6 +28,7 @@ from .base.errors import Problems, unknown
 from .base.files import digest, refuse_hollow
 from .base.fingerprint import fingerprint
 from .base.parallel import BATCH_RATINGS, batches, in_threads
+from .base.products import linear
 from .base.regression import ridge_weights
 from .base.settings import Bounds, Configurable, Count, NonNegative, Positive, Probability
 from .base.spelling import Locator, folded, loose, partition_name, respell, respelled
@@ -89,6 +90,7 @@ __all__ = [
     "in_threads",
     "is_built_in",
     "is_summary",
+    "linear",
     "loose",
     "partition_name",
     "probe",
