@@ -3,22 +3,23 @@
 import importlib.util
 import json
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import gelu
 
 from ..base import randomness
 from ..base.errors import UserError
 from ..base.files import digest, file_key
+from ..base.products import linear
 from ..base.text import read_text
-from ..data.audio import FRAME_SAMPLES, SAMPLE_RATE
+from ..data.audio import SAMPLE_RATE
 
 #: Whisper has positions for 30 s.
 MOST_FRAMES = 750
@@ -26,7 +27,7 @@ _LOCK = threading.Lock()
 _WAV2VEC2_STRIDES, _WAV2VEC2_KERNELS = [5, 2, 2, 2, 2, 2, 2], [10, 3, 3, 3, 3, 2, 2]
 #: transformers 5 writes the second for a processor, with the feature extractor's settings inside.
 _PREPROCESSOR, _PROCESSOR = "preprocessor_config.json", "processor_config.json"
-#: From samples to the hidden states, and the encoder's output. Each is [1, steps, width].
+#: From samples to the hidden states, and the encoder's output. Each is [clips, steps, width].
 Encode = Callable[[np.ndarray], tuple[list[Tensor], Tensor]]
 
 
@@ -57,20 +58,29 @@ class Encoder:
         """The settings of the feature extractor."""
         return _preprocessing(self.folder)
 
-    def __call__(self, samples: np.ndarray, device: str, final_norm: bool = False) -> np.ndarray:
-        """[frames, depth, width] for whole frames of audio, `MOST_FRAMES` at most. Two steps make a frame.
+    def __call__(
+        self, samples: np.ndarray, layers: Sequence[int], device: str, final_norm: bool = False
+    ) -> np.ndarray:
+        """The states `layers` of [clips, samples], as [clips, frames, layers, width]. Two steps make a frame.
 
-        With `final_norm`, the last state includes the final layer norm in any model that has one.
+        The clips hold whole frames, `MOST_FRAMES` at most. They have one length, because padding would reach
+        the other steps through the convolutions, attention and wav2vec2's group norm. With `final_norm`, the
+        last state includes the final layer norm in any model that has one.
         """
         # Loading, and wav2vec2's layers, draw random numbers. A method's own must not depend on the cache.
         with randomness.borrowed("cpu"), torch.inference_mode():
             with _LOCK, torch.inference_mode(False):
-                encode = _load(self, device)
-            layers, output = encode(samples)
-            if final_norm or self.whisper:
-                layers[-1] = output
-            states = torch.stack(layers, dim=2)[0]
-            return states.unflatten(0, (len(samples) // FRAME_SAMPLES, 2)).mean(1).cpu().numpy()
+                encode = _load(self, max(*layers, 1), device)
+            states, output = encode(samples)
+            if len(states) == self.depth and (final_norm or self.whisper):
+                states[-1] = output
+            frames = [(states[layer][:, ::2] + states[layer][:, 1::2]) / 2 for layer in layers]
+            return torch.stack(frames, dim=2).cpu().numpy()
+
+
+def unload() -> None:
+    """Free the memory of every loaded model."""
+    _load.cache_clear()
 
 
 def find(name: str) -> Encoder:
@@ -141,31 +151,42 @@ def _weights(folder: Path) -> list[Path]:
 
 
 @cache
-def _load(encoder: Encoder, device: str) -> Encode:
+def _load(encoder: Encoder, layers: int, device: str) -> Encode:
+    """The model, with only its first `layers` layers."""
     import transformers
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     extractor = transformers.AutoFeatureExtractor.from_pretrained(encoder.folder)
+    sizes = (
+        {"encoder_layers": layers, "decoder_layers": 0} if encoder.whisper else {"num_hidden_layers": layers}
+    )
     model, found = transformers.AutoModel.from_pretrained(
-        encoder.folder, dtype=torch.float32, output_loading_info=True
+        encoder.folder, dtype=torch.float32, output_loading_info=True, **sizes
     )
     # A weight that the files lack would be random. The mask's embedding serves pretraining alone.
     if missing := sorted(
         key for key in found["missing_keys"] if not key.startswith(("masked_spec", "decoder."))
     ):
         raise UserError(f"{encoder.folder}: lacks weights of the encoder, such as {missing[0]}")
-    model = (model.encoder if encoder.whisper else model).eval().to(device)
+    model = (model.encoder if encoder.whisper else model).eval().requires_grad_(False).to(device)
+    for module in model.modules():
+        if type(module) is nn.Linear:
+            vars(module)["forward"] = partial(linear, weight=module.weight, bias=module.bias)
 
     def prepared(samples: np.ndarray) -> Tensor:
-        inputs = extractor(samples, sampling_rate=SAMPLE_RATE, padding="longest", return_tensors="pt")
-        return inputs[extractor.model_input_names[0]].to(device)
+        # One at a time, so that each clip is normalised by its own level.
+        clips = [
+            extractor(clip, sampling_rate=SAMPLE_RATE, padding="longest", return_tensors="pt")
+            for clip in samples
+        ]
+        return torch.cat([clip[extractor.model_input_names[0]] for clip in clips]).to(device)
 
     if encoder.whisper:
         return lambda samples: _whisper(model, prepared(samples))
     encode = _wav2vec2(model)
     # A step covers 400 samples and advances by 320, so this centres two of them on each frame.
-    return lambda samples: encode(prepared(np.pad(samples, 40)))
+    return lambda samples: encode(prepared(np.pad(samples, [(0, 0), (40, 40)])))
 
 
 def _wav2vec2(model: Any) -> Callable[[Tensor], tuple[list[Tensor], Tensor]]:
@@ -192,7 +213,7 @@ def _state(output: Any) -> Tensor:
 
 def _whisper(model: Any, mel: Tensor) -> tuple[list[Tensor], Tensor]:
     """The encoder's own steps. It would pad to 30 s, which makes a short clip cost ten times as much."""
-    x = gelu(model.conv2(gelu(model.conv1(mel)))).mT
+    x = gelu(model.conv2(gelu(model.conv1(mel)))).mT.contiguous()
     states = [x + model.embed_positions.weight[: x.shape[1]]]
     for layer in model.layers:
         states.append(_state(layer(states[-1], None)))

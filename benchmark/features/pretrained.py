@@ -1,8 +1,10 @@
 """A frozen pretrained encoder's hidden states, as a feature."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
+from itertools import groupby, islice
 from typing import Annotated
 
 import numpy as np
@@ -21,6 +23,8 @@ from .feature import Feature
 _CONTEXT = 75
 #: All layers of every frame would fill a disk.
 _FRAME_LAYERS = 4
+#: The most frames in a batch. A CPU gains nothing from more, and a card needs up to 2 GB for its number.
+_CPU_FRAMES, _CARD_FRAMES = MOST_FRAMES, 4 * MOST_FRAMES
 
 
 class Pretrained(Feature):
@@ -80,24 +84,53 @@ class Pretrained(Feature):
         return np.concatenate(list(self.blocks(speech)))
 
     def blocks(self, speech: Speech) -> Iterator[np.ndarray]:
-        if not self.per_clip:
-            yield from (states.reshape(len(states), -1) for states in self._windows(speech))
-            return
-        wide = (states.astype(np.float64) for states in self._windows(speech))
-        mean, square = np.divide(sum(np.stack([x.sum(0), (x * x).sum(0)]) for x in wide), speech.frames)
-        yield np.stack([mean, np.sqrt((square - mean**2).clip(min=0))], axis=1).reshape(1, -1)
+        for blocks in self.compute_batch([speech]):
+            yield from blocks
+
+    def compute_batch(self, speeches: Sequence[Speech]) -> Iterator[Iterable[np.ndarray]]:
+        """Neighbours of equal length are encoded together, so recordings are best sorted by length."""
+        windows = (window for index, speech in enumerate(speeches) for window in _windows(index, speech))
+        for index, own in groupby(self._encoded(windows), key=lambda pair: pair[0].recording):
+            if self.per_clip:
+                yield [_mean_and_deviation((states for _, states in own), speeches[index].frames)]
+            else:
+                yield (states.reshape(len(states), -1) for _, states in own)
 
     def _store(self, settings: dict[str, object]) -> None:
         super()._store(settings)
         vars(self).pop("encoder", None)
 
-    def _windows(self, speech: Speech) -> Iterator[np.ndarray]:
-        """[frames, layers, width], for consecutive stretches."""
-        step = MOST_FRAMES if speech.frames <= MOST_FRAMES else MOST_FRAMES - 2 * _CONTEXT
-        for start in range(0, speech.frames, step):
-            first, last = max(start - _CONTEXT, 0), min(start + step + _CONTEXT, speech.frames)
-            samples = speech.samples(first * FRAME_SAMPLES, last * FRAME_SAMPLES)
-            states = self.encoder(
-                np.pad(samples, (0, -len(samples) % FRAME_SAMPLES)), self._device, self._final_norm
-            )
-            yield states[start - first :][:step, self.layers]
+    def _encoded(self, windows: Iterable["_Window"]) -> Iterator[tuple["_Window", np.ndarray]]:
+        """Each window, with the [frames, layers, width] that it gives."""
+        most = _CPU_FRAMES if self._device == "cpu" else _CARD_FRAMES
+        for length, equal in groupby(windows, key=lambda window: len(window.samples)):
+            while batch := list(islice(equal, most * FRAME_SAMPLES // length)):
+                samples = np.stack([window.samples for window in batch])
+                encoded = self.encoder(samples, self.layers, self._device, self._final_norm)
+                for window, states in zip(batch, encoded, strict=True):
+                    yield window, states[window.kept]
+
+
+@dataclass(frozen=True)
+class _Window:
+    """Whole frames of a recording's audio, and those among them that are not only context."""
+
+    recording: int
+    samples: np.ndarray
+    kept: slice
+
+
+def _windows(recording: int, speech: Speech) -> Iterator[_Window]:
+    step = MOST_FRAMES if speech.frames <= MOST_FRAMES else MOST_FRAMES - 2 * _CONTEXT
+    for start in range(0, speech.frames, step):
+        first, last = max(start - _CONTEXT, 0), min(start + step + _CONTEXT, speech.frames)
+        samples = speech.samples(first * FRAME_SAMPLES, last * FRAME_SAMPLES)
+        whole = np.pad(samples, (0, -len(samples) % FRAME_SAMPLES))
+        yield _Window(recording, whole, slice(start - first, start - first + step))
+
+
+def _mean_and_deviation(blocks: Iterable[np.ndarray], frames: int) -> np.ndarray:
+    """One row for blocks of [frames, layers, width]: each layer's mean over time, and then its deviation."""
+    wide = (states.astype(np.float64) for states in blocks)
+    mean, square = np.divide(sum(np.stack([x.sum(0), (x * x).sum(0)]) for x in wide), frames)
+    return np.stack([mean, np.sqrt((square - mean**2).clip(min=0))], axis=1).reshape(1, -1)

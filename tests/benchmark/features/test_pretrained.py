@@ -182,3 +182,63 @@ def test_a_folder_that_a_processor_saved_is_read_and_its_settings_count(tmp_path
     assert (both.encoder.key, np.array_equal(both(speech), plain)) == (key, False)
     (tmp_path / "m/preprocessor_config.json").unlink()
     np.testing.assert_array_equal(save(normalise=False)(speech), plain)
+
+
+def write_small(folder, family):
+    """Three random layers. Wav2Vec2 has a group norm over time, and both normalise a clip by its level."""
+    torch.manual_seed(0)
+    if family == "Whisper":
+        heads = {"encoder_attention_heads": 2, "decoder_attention_heads": 2}
+        config = transformers.WhisperConfig(d_model=8, encoder_layers=3, decoder_layers=1, **heads)
+        transformers.WhisperFeatureExtractor().save_pretrained(folder)
+    else:
+        sizes = {"hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 16, "num_hidden_layers": 3}
+        config = getattr(transformers, f"{family}Config")(conv_dim=[8] * 7, **sizes)
+        transformers.Wav2Vec2FeatureExtractor(do_normalize=True).save_pretrained(folder)
+    (model := transformers.AutoModel.from_config(config)).save_pretrained(folder)
+    return type(model.encoder.layers[0])
+
+
+@pytest.fixture
+def layer_inputs(monkeypatch):
+    """Given a layer's class, a list that collects the shape of every input of such layers."""
+
+    def watch(layer):
+        shapes, forward = [], layer.forward
+
+        def recording(self, states, *others, **named):
+            shapes.append(tuple(states.shape))
+            return forward(self, states, *others, **named)
+
+        monkeypatch.setattr(layer, "forward", recording)
+        return shapes
+
+    return watch
+
+
+@pytest.mark.parametrize("family", ["Whisper", "Wav2Vec2", "WavLM"])
+@pytest.mark.parametrize("clips", [False, True])
+def test_a_recordings_values_do_not_depend_on_its_batch(tmp_path, layer_inputs, family, clips):
+    shapes = layer_inputs(write_small(tmp_path, family))
+    feature = Pretrained(pretrained=str(tmp_path))
+    feature.adapt(clips=clips, device="cpu")
+    # The first three have 25 frames, at levels far apart. The last but one has two windows.
+    sounds = [1e-4 * noise(0.97), tone(1, 0.9), noise(0.99) + 0.3, noise(1.3), noise(30.1), noise(0.01)]
+    speeches = [Speech.from_samples(sound) for sound in sounds]
+    together = [np.concatenate(list(blocks)) for blocks in feature.compute_batch(speeches)]
+    assert shapes[0][:2] == (3, 50)
+    for speech, found in zip(speeches, together, strict=True):
+        np.testing.assert_allclose(found, feature.compute(speech), atol=1e-5)
+
+
+@pytest.mark.parametrize("family", ["Whisper", "Wav2Vec2", "WavLM"])
+def test_layers_above_the_highest_in_use_are_skipped(tmp_path, layer_inputs, family):
+    shapes, speech = layer_inputs(write_small(tmp_path, family)), Speech.from_samples(noise(1))
+    every = (
+        Pretrained(pretrained=str(tmp_path), pretrained_layers=range(4)).compute(speech).reshape(25, 4, -1)
+    )
+    for layers, calls in (([0], 1), ([1], 1), ([0, 2], 2), ([3], 3)):
+        shapes.clear()
+        found = Pretrained(pretrained=str(tmp_path), pretrained_layers=layers).compute(speech)
+        np.testing.assert_array_equal(found, every[:, layers].reshape(25, -1))
+        assert len(shapes) == calls
