@@ -4,6 +4,8 @@
 - Time: `SAMPLE_RATE`, and the default `FRAME_RATE` with its `FRAME_SAMPLES`. `to_frames` samples a trace.
 - Methods: `RATERS_FOR_SPREAD` and `RATERS_FOR_T` for `min_raters`, `randomness` for seeds, and `is_built_in`
   for a distribution's family. `linear` is torch's function of that name, and faster on some CPUs.
+- Speed: `shared` keeps an array for a worker's later runs, under a `sharing_key`. `overridden_after` tells
+  whether a subclass has replaced a method that a shortcut stands in for.
 - An adapter's result: `Findings` gathers notes, cautions, problems and what is left out, and makes the
   `Corpus`. `Problems` is several errors in one, and `unknown` words the one for a wrong name.
 - A published corpus: `Release` is an adapter with the setting `exclude`, whose `read` gets `Exclusions`.
@@ -27,6 +29,8 @@ from .base.durations import segment_id
 from .base.errors import Problems, unknown
 from .base.files import digest, refuse_hollow
 from .base.fingerprint import fingerprint
+from .base.memo import shared
+from .base.overrides import overridden_after
 from .base.parallel import BATCH_RATINGS, batches, in_threads
 from .base.products import linear
 from .base.regression import ridge_weights
@@ -48,6 +52,7 @@ from .data.release import Release, Targets, audio_of, check_span, count_unrated
 from .data.traces import to_frames
 from .data.tree import Exclusions, Tree, audio_files, files, subfolders
 from .features.face import PAIRS, read_pairs
+from .features.sharing import sharing_key
 from .models.distributions import is_built_in
 
 __all__ = [
@@ -92,6 +97,7 @@ __all__ = [
     "is_summary",
     "linear",
     "loose",
+    "overridden_after",
     "partition_name",
     "probe",
     "randomness",
@@ -106,6 +112,8 @@ __all__ = [
     "respelled",
     "ridge_weights",
     "segment_id",
+    "shared",
+    "sharing_key",
     "subfolders",
     "to_frames",
     "unknown",

@@ -1,5 +1,6 @@
 """Controls, which show how much of a method's gain a simpler cause explains."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations_with_replacement
 from typing import Literal
@@ -29,13 +30,19 @@ class FixedSigma(Wrapper):
     def fit(self, train: TrainingSet) -> None:
         rest, held = train.split()
         trial = self.train(rest)
-        means = [self.as_scored(trial.predict(each.speech)).mean for each in held.examples]
+        batches = trial.in_batches([each.speech for each in held.examples])
+        means = [self.as_scored(Prediction(trial.predict_batch(each).mean), each).mean for each in batches]
         self.calibrate(np.concatenate(means), held.labels)
         self.fitted = [self.train(train)]
 
     def predict(self, speech: Speech) -> Prediction:
-        mean = self.fitted[0].predict(speech).mean
-        widths = self.widths(self.as_scored(Prediction(mean)).mean)
+        return self._with_widths(self.fitted[0].predict(speech).mean, [speech])
+
+    def predict_batch(self, speeches: Sequence[Speech]) -> Prediction:
+        return self._with_widths(self.fitted[0].predict_batch(speeches).mean, speeches)
+
+    def _with_widths(self, mean: np.ndarray, speeches: Sequence[Speech]) -> Prediction:
+        widths = self.widths(self.as_scored(Prediction(mean), speeches).mean)
         spread, deviation = (
             np.broadcast_to(each, mean.shape).clip(min=self.setup.spread_floor) for each in widths
         )

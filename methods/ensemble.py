@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Annotated
 
 import numpy as np
@@ -45,6 +45,9 @@ class Ensemble(Wrapper):
 
     def predict(self, speech: Speech) -> Prediction:
         return averaged((method.predict(speech) for method in self.fitted), self.setup)
+
+    def predict_batch(self, speeches: Sequence[Speech]) -> Prediction:
+        return averaged((method.predict_batch(speeches) for method in self.fitted), self.setup)
 
 
 def averaged(parts: Iterable[Prediction], setup: Setup) -> Prediction:

@@ -15,6 +15,8 @@ _LEAST = 1e-3
 class EvidentialHead(Head):
     """A normal-inverse-gamma prior over the raters' mean and variance."""
 
+    batchable = True
+
     def build(self, inputs: int, targets: int) -> nn.Module:
         return _Evidence((inputs, *self.head_sizes), targets)
 

@@ -1,3 +1,4 @@
+from collections.abc import Iterator, Sequence
 from typing import Annotated
 
 import numpy as np
@@ -45,21 +46,34 @@ class Panel(Ensemble):
         super().fit(train)
         held = [train.split(number, self.members)[1] for number in range(self.members)]
         step = -(-len(train.labels) // _MOST_ROWS)
-        pairs = [
-            (method, each) for method, own in zip(self.fitted, held, strict=True) for each in own.examples
-        ]
-        starts = np.cumsum([0, *(len(each.labels) for _, each in pairs)])
-        chosen = [
-            (m, each, slice(-at % step, None, step)) for (m, each), at in zip(pairs, starts, strict=False)
-        ]
-        chosen = [(m, each, rows) for m, each, rows in chosen if len(each.labels[rows])]
-        found = Prediction.join(
-            [averaged([self.as_scored(m.predict(each.speech))[rows]], self.setup) for m, each, rows in chosen]
-        )
-        self._calibrate(found, Labels.join([each.labels[rows] for _, each, rows in chosen]))
+        found: list[Prediction] = []
+        labels, start = [], 0
+        for method, own in zip(self.fitted, held, strict=True):
+            chosen = []
+            for each in own.examples:
+                rows = np.arange(-start % step, len(each.labels), step)
+                start += len(each.labels)
+                if len(rows):
+                    chosen.append((each.speech, rows))
+                    labels.append(each.labels[rows])
+            found += self._sampled(method, chosen)
+        self._calibrate(Prediction.join(found), Labels.join(labels))
 
     def predict(self, speech: Speech) -> Prediction:
-        found = super().predict(speech)
+        return self._calibrated(super().predict(speech))
+
+    def predict_batch(self, speeches: Sequence[Speech]) -> Prediction:
+        return self._calibrated(super().predict_batch(speeches))
+
+    def _sampled(self, method: Method, chosen: list[tuple[Speech, np.ndarray]]) -> Iterator[Prediction]:
+        """A member's predictions, as they are scored, for some rows of each recording."""
+        wanted = (rows for _, rows in chosen)
+        for batch in method.in_batches([speech for speech, _ in chosen]):
+            starts = np.cumsum([0, *map(self.rows, batch[:-1])])
+            rows = np.concatenate([start + next(wanted) for start in starts])
+            yield averaged([self.as_scored(method.predict_batch(batch), batch)[rows]], self.setup)
+
+    def _calibrated(self, found: Prediction) -> Prediction:
         # The curves predict before the calibration.
         return (
             self._adjusted(found, self.remedy) if isinstance(vars(self).get("remedy"), np.ndarray) else found

@@ -15,6 +15,7 @@ from .neural.terms import ccc_mean_loss, ccc_std_loss
 class SharesHead(Head):
     """The share of raters at each of `levels` evenly spaced ratings, and apart from that their spread."""
 
+    batchable = True
     levels: Annotated[int, Bounds(ge=3, le=101)] = 21
 
     def build(self, inputs: int, targets: int) -> nn.Module:

@@ -5,11 +5,13 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import cast
 
+import numpy as np
+
 from ..base import randomness
 from ..data.labels import Labels
 from ..data.partition import Example, Partition
 from .method import Checkpoint, Method, TrainingSet
-from .prediction import Prediction
+from .prediction import Prediction, checked
 
 #: Takes the number of finished epochs, and of all.
 Progress = Callable[[int, int], None]
@@ -56,13 +58,7 @@ def predict_examples(
     method: Method, examples: Sequence[Example], rows: Sequence[int], targets: int, median_frames: int = 1
 ) -> Prediction:
     """Predict `rows` rows for each recording, and median-filter within it."""
-    parts = []
     with randomness.borrowed(method.setup.device):
-        for part, expected in zip(method.predict_all(examples), ((n, targets) for n in rows), strict=True):
-            if not isinstance(part, Prediction):
-                raise TypeError(f"predict must return a Prediction, not {type(part).__name__}")
-            if part.mean.shape != expected:
-                raise ValueError(f"predict must return [rows, targets] = {expected}, not {part.mean.shape}")
-            # Copied even when unfiltered, in case the method reuses its arrays.
-            parts.append(part.median_filtered(median_frames))
-    return Prediction.join(parts)
+        # Copies, in case the method reuses its arrays.
+        found = Prediction.join([checked(part).map(np.array) for part in method.predict_all(examples)])
+    return checked(found, (sum(rows), targets)).median_filtered(median_frames, rows)

@@ -1,7 +1,7 @@
 """The contract between the harness and a method."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -10,13 +10,17 @@ import numpy as np
 
 from ..base import randomness
 from ..base.errors import Declined, UserError
+from ..base.overrides import overridden_after
 from ..base.settings import Configurable
 from ..data.audio import FRAME_RATE, Speech
 from ..data.labels import Labels
 from ..data.partition import Example
 from ..data.splits import make_splits
 from ..features.feature import Feature
-from .prediction import Prediction
+from .prediction import Prediction, checked
+
+#: A batch of recordings is closed once it has this many rows to predict.
+_BATCH_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,10 @@ class Setup:
         """The lowest and the highest rating, each with an entry for every target."""
         low, high = np.array(self.target_scales or [self.scale] * len(self.targets), float).T
         return low, high
+
+    def seed_for(self, speech: Speech) -> int:
+        """The seed from which a recording is predicted."""
+        return randomness.derived(self.seed, speech.key)
 
     def as_json(self) -> dict[str, Any]:
         return vars(self) | {"spread_floor": np.asarray(self.spread_floor).tolist()}
@@ -182,6 +190,12 @@ class Method(Learner):
     #: A corpus is declined if some target has no training row with this many raters.
     min_raters: ClassVar[int] = 1
 
+    def __init_subclass__(cls) -> None:
+        """An inherited `predict_batch` would bypass a subclass's own `predict`."""
+        super().__init_subclass__()
+        if overridden_after(cls, "predict", "predict_batch"):
+            cls.predict_batch = Method.predict_batch  # type: ignore[method-assign]
+
     @abstractmethod
     def fit(self, train: TrainingSet) -> None:
         """Learn from the training partition. Raise `Declined` for a corpus that the method cannot use."""
@@ -195,11 +209,32 @@ class Method(Learner):
         """For `lubench check`: a method that shares this one's first layers, and learns as fast as can be."""
         return cls
 
+    def predict_batch(self, speeches: Sequence[Speech]) -> Prediction:
+        """The rows of several recordings, one after another. By default, `predict` from each one's own seed.
+
+        Override it to be faster. A recording's values must not depend on the others.
+        """
+        parts, targets = [], len(self.setup.targets)
+        with randomness.borrowed(self.setup.device):
+            for speech in speeches:
+                randomness.seed(self.setup.seed_for(speech), self.setup.device)
+                found = checked(self.predict(speech), (self.rows(speech), targets))
+                # A copy, in case the method reuses its arrays.
+                parts.append(found.map(np.array))
+        return Prediction.join(parts)
+
     def predict_all(self, examples: Sequence[Example]) -> Iterable[Prediction]:
-        """Predict several recordings, whose `labels` are None. By default, each from its own seed."""
-        for example in examples:
-            randomness.seed(randomness.derived(self.setup.seed, example.speech.key), self.setup.device)
-            yield self.predict(example.speech)
+        """The rows of any number of recordings, whose `labels` are None, in consecutive parts."""
+        return map(self.predict_batch, self.in_batches([example.speech for example in examples]))
+
+    def in_batches(self, speeches: Sequence[Speech]) -> Iterator[Sequence[Speech]]:
+        """Consecutive recordings, as many at a time as suit `predict_batch`."""
+        start = rows = 0
+        for stop, speech in enumerate(speeches, start=1):
+            rows += self.rows(speech)
+            if rows >= _BATCH_ROWS or stop == len(speeches):
+                yield speeches[start:stop]
+                start, rows = stop, 0
 
     def as_method(self) -> "Method":
         return self
@@ -208,11 +243,14 @@ class Method(Learner):
         """One row per frame, or one in all where clips are rated."""
         return 1 if self.setup.per_clip else speech.frames
 
-    def as_scored(self, prediction: Prediction) -> Prediction:
-        """One recording's prediction after the median filter, to calibrate on. Set `calibrates = True`."""
+    def as_scored(self, prediction: Prediction, speeches: Sequence[Speech] = ()) -> Prediction:
+        """A prediction after the median filter, to calibrate on. Set `calibrates = True`.
+
+        It is of one recording, or else of the `speeches`.
+        """
         if not self.calibrates:
             raise TypeError(f"{type(self).__name__} needs `calibrates = True` to use `as_scored`")
-        return prediction.median_filtered(self.setup.median_frames)
+        return prediction.median_filtered(self.setup.median_frames, list(map(self.rows, speeches)))
 
     def inputs(self, speech: Speech, start: int = 0, stop: int | None = None) -> np.ndarray:
         """`self.feature` as [rows, width], for some frames or all. Where clips are rated, their mean."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -97,10 +98,16 @@ class Prediction:
             self.distribution and self.distribution.rescaled(gain, offset),
         )
 
-    def median_filtered(self, frames: int) -> "Prediction":
-        """A copy after a centred median filter over an odd number of rows."""
+    def median_filtered(self, frames: int, rows: Sequence[int] = ()) -> "Prediction":
+        """A copy after a centred median filter over an odd number of rows.
+
+        If it is of several recordings, `rows` has their lengths, and each is filtered on its own.
+        """
         if frames == 1:
             return self.map(np.array)
+        if len(rows) > 1:
+            ends = pairwise(accumulate(rows, initial=0))
+            return self.join([self[start:stop].median_filtered(frames) for start, stop in ends])
         windows = sliding_window_view(np.pad(np.arange(len(self.mean)), frames // 2, "symmetric"), frames)
         return self._smoothed(lambda array: median_filter(array, frames), windows)
 
@@ -142,6 +149,15 @@ class Prediction:
             parameters = {name: arrays[prefix + name] for name in self.distribution.parameters()}
             distribution = self.distribution.with_parameters(parameters)
         return Prediction(arrays["mean"], arrays.get("spread"), distribution)
+
+
+def checked(found: object, shape: tuple[int, int] | None = None) -> Prediction:
+    """What a method has returned, which must be a `Prediction` with this `shape`."""
+    if not isinstance(found, Prediction):
+        raise TypeError(f"predict must return a Prediction, not {type(found).__name__}")
+    if shape and found.mean.shape != shape:
+        raise ValueError(f"predict must return [rows, targets] = {shape}, not {found.mean.shape}")
+    return found
 
 
 def median_filter(array: np.ndarray, frames: int) -> np.ndarray:

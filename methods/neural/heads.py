@@ -47,12 +47,16 @@ class Head(Part, ABC):
 class PlainHead(Head):
     """An MLP for the mean."""
 
+    batchable = True
+
     def build(self, inputs: int, targets: int) -> nn.Module:
         return _Mlp((inputs, *self.head_sizes), targets, with_spread=False)
 
 
 class MultiTaskHead(Head):
     """An MLP for the mean and a positive spread."""
+
+    batchable = True
 
     def build(self, inputs: int, targets: int) -> nn.Module:
         return _Mlp((inputs, *self.head_sizes), targets, with_spread=True)

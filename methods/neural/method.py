@@ -1,6 +1,7 @@
 """The base class of neural methods for the dimensional task: the rating scale, the loss and predictions."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor
 
 from lubench import Labels, Method, Prediction, Speech, TrainingSet
-from lubench.kit import is_built_in
+from lubench.kit import is_built_in, overridden_after
 
 from .batches import Reader, Segment
 from .devices import send
@@ -45,13 +46,31 @@ class NeuralMethod(SequenceModel):
 
     def fit(self, train: TrainingSet) -> None:
         items = [(s, e.labels[s.start : s.stop]) for e in train.examples for s in self.cut_segments(e.speech)]
-        items = [(segment, labels) for segment, labels in items if labels.count.any()]
-        frames = sum(s.speech.frames if self.setup.per_clip else s.stop - s.start for s, _ in items)
-        self.fit_network(train, items, lambda batch, reader: self._batch_loss(batch, reader, frames))
+        segments, labels = zip(*((s, own) for s, own in items if own.count.any()), strict=True)
+        frames = sum(s.speech.frames if self.setup.per_clip else s.stop - s.start for s in segments)
+        # A batch has many clips, so their labels are joined once. Those of traces stay in the cache.
+        clips = Labels.join(labels) if self.setup.per_clip else None
+
+        def batch_loss(batch: list[int], reader: Reader) -> Tensor:
+            rated = Labels.join([labels[at] for at in batch]) if clips is None else clips[np.array(batch)]
+            return self._batch_loss([segments[at] for at in batch], rated, reader, frames)
+
+        self.fit_network(train, range(len(segments)), batch_loss)
 
     @torch.no_grad()
     def predict(self, speech: Speech) -> Prediction:
         return Prediction.join([self._prediction(output) for output in self.network_outputs(speech)])
+
+    @torch.no_grad()
+    def predict_batch(self, speeches: Sequence[Speech]) -> Prediction:
+        if overridden_after(type(self), "network_outputs", "batch_outputs"):
+            return super().predict_batch(speeches)
+        order, outputs = self.batch_outputs(speeches)
+        found = Prediction.join([self._prediction(output) for output in outputs])
+        if order == sorted(order):
+            return found
+        owners = np.repeat(order, [self.rows(speeches[at]) for at in order])
+        return found[np.argsort(owners, kind="stable")]
 
     def _prediction(self, output: Output) -> Prediction:
         centre, unit = self._scale()
@@ -86,10 +105,9 @@ class NeuralMethod(SequenceModel):
         )
 
     def _batch_loss(
-        self, batch: list[tuple[Segment, Labels]], reader: Reader, training_frames: int
+        self, segments: list[Segment], labels: Labels, reader: Reader, training_frames: int
     ) -> Tensor:
-        segments, parts = zip(*batch, strict=True)
-        labels = self._rescale(Labels.join(parts)).map(lambda a: send(torch.from_numpy(a), self.setup.device))
+        labels = self._rescale(labels).map(lambda a: send(torch.from_numpy(a), self.setup.device))
         output = self.network(*reader(segments))
         whole = self.setup.per_clip or self.complexity_per == "training-set"
         output.complexity = output.complexity / (training_frames if whole else len(labels))

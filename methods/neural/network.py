@@ -1,4 +1,4 @@
-"""The network of every neural method: standardisation, a front end, a temporal model and a head."""
+"""The network of every neural method: a front end, a temporal model and a head."""
 
 from typing import Any
 
@@ -9,7 +9,10 @@ from .devices import send
 
 
 class Network(nn.Module):
-    """Maps padded sequences to the head's output, with one row per frame, or per clip."""
+    """Maps padded sequences to the head's output, with one row per frame, or per clip.
+
+    It keeps the `centre` and `deviation` by which a `Reader` standardises its input.
+    """
 
     centre: Tensor
     deviation: Tensor
@@ -26,11 +29,14 @@ class Network(nn.Module):
 
     def forward(self, x: Tensor, lengths: Tensor) -> Any:
         # x [batch, frames, width]; lengths [batch] stays on the CPU, so that nothing waits for a GPU.
+        return self.head(self.rows(self.lstm(self.encoder(x, lengths), lengths), lengths))
+
+    def rows(self, x: Tensor, lengths: Tensor) -> Tensor:
+        """The head's input: the frames that are not padding, or each clip's mean of them."""
+        if x.shape[1] == 1:
+            return x.flatten(0, 1)
         real = torch.arange(x.shape[1]) < lengths[:, None]
-        mask = send(real.to(x.dtype), x.device)[..., None]
-        x = self.encoder((x - self.centre).div_(self.deviation).mul_(mask), lengths)
-        x = self.lstm(x, lengths)
         if self.per_clip:
-            return self.head((x * mask).sum(1) / mask.sum(1))
-        rows = send(real.flatten().nonzero()[:, 0], x.device)
-        return self.head(x.flatten(0, 1).index_select(0, rows))
+            mask = send(real.to(x.dtype), x.device)[..., None]
+            return (x * mask).sum(1) / mask.sum(1)
+        return x.flatten(0, 1).index_select(0, send(real.flatten().nonzero()[:, 0], x.device))

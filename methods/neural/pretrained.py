@@ -12,6 +12,7 @@ from .front_end import FrontEnd
 class PretrainedFrontEnd(FrontEnd):
     """A learned mix of a frozen encoder's layers."""
 
+    batchable = True
     feature: Pretrained = Pretrained()
 
     def build(self, dropout: float) -> tuple[nn.Module, int]:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from lubench import Feature, Method, Pretrained, Speech, TrainingSet, UserError
-from lubench.kit import Bounds, Configurable, Count, NonNegative, Positive, Probability
+from lubench.kit import Bounds, Configurable, Count, NonNegative, Positive, Probability, randomness
 
 from .batches import Reader, Segment, cut, moments, rows_in
 from .checkpoints import GuardedCheckpoint
@@ -18,6 +18,7 @@ from .devices import MixedPrecision
 from .front_end import FrontEnd
 from .functionals import EgemapsFrontEnd
 from .heads import Head
+from .inference import RecordingBatch, similar_lengths
 from .network import Network
 from .pretrained import PretrainedFrontEnd
 from .temporal import Lstm, NoTemporalModel, TemporalModel
@@ -128,7 +129,7 @@ class SequenceModel(Method):
         centre, deviation = moments(self.feature, speeches, self._front.standardise_columns)
         network.centre.copy_(centre)
         network.deviation.copy_(deviation)
-        reader = Reader(self.feature, self.setup.device, keep=speeches)
+        reader = self._reader(keep=speeches)
         if self.setup.per_clip:
             # Clips left over are spread among the batches, because a CCC over a few would be noise.
             steps = max(len(items) // self.batch_clips, 1)
@@ -155,9 +156,35 @@ class SequenceModel(Method):
     def network_outputs(self, speech: Speech) -> Iterator[Any]:
         """The head's outputs for a recording, a batch of sequences at a time."""
         self.network.eval()
-        segments, reader = self.cut_segments(speech), Reader(self.feature, self.setup.device)
+        segments, reader = self.cut_segments(speech), self._reader()
         for start in range(0, len(segments), self.batch_size):
             yield self.network(*reader(segments[start : start + self.batch_size]))
+
+    @torch.no_grad()
+    def batch_outputs(self, speeches: Sequence[Speech]) -> tuple[list[int], list[Any]]:
+        """The head's outputs for several recordings, each from its own seed, and the order that they are in.
+
+        The values are those of `network_outputs`, to rounding.
+        """
+        self.network.eval()
+        parts = self._front, self._temporal(self.setup.per_clip), self.head
+        segments = [self.cut_segments(speech) for speech in speeches]
+        # A recording with more sequences than a batch gains nothing from the company of others.
+        order = [at for at, own in enumerate(segments) if len(own) > self.batch_size]
+        short = [at for at, own in enumerate(segments) if len(own) <= self.batch_size]
+        outputs: list[Any] = []
+        with randomness.borrowed(self.setup.device):
+            randomness.seed(self.setup.seed, self.setup.device)
+            for at in order:
+                randomness.seed(self.setup.seed_for(speeches[at]), self.setup.device)
+                outputs += self.network_outputs(speeches[at])
+            reader = self._reader(keep=[speeches[at] for at in short])
+            for batch in similar_lengths([segments[at] for at in short], self.feature.width):
+                chosen = [short[at] for at in batch]
+                recordings = RecordingBatch([segments[at] for at in chosen], reader, self.setup)
+                outputs += recordings.outputs(self.network, [part.batchable for part in parts])
+                order += chosen
+        return order, outputs
 
     def state(self) -> dict[str, np.ndarray]:
         return {name: tensor.cpu().numpy() for name, tensor in self.network.state_dict().items()}
@@ -170,6 +197,9 @@ class SequenceModel(Method):
     def _front(self) -> FrontEnd:
         frozen = self.frozen_front_end
         return frozen if frozen and frozen.feature.pretrained else self.front_end
+
+    def _reader(self, keep: Sequence[Speech] = ()) -> Reader:
+        return Reader(self.feature, self.setup.device, keep, (self.network.centre, self.network.deviation))
 
     def _pooled(self, per_clip: bool) -> bool:
         """Whether the feature has one row for a clip."""

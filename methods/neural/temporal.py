@@ -30,6 +30,8 @@ class TemporalModel(Part, ABC):
 class NoTemporalModel(TemporalModel):
     """The head gets the front end's output as it is."""
 
+    batchable = True
+
     def build(self, inputs: int, dropout: float) -> tuple[nn.Module, int]:
         return Identity(), inputs
 
@@ -40,6 +42,7 @@ class NoTemporalModel(TemporalModel):
 class Lstm(TemporalModel):
     """An LSTM with dropout between its layers, as in `temporal_model = Lstm(lstm_size=64)`."""
 
+    batchable = True
     lstm_size: Count = 256
     lstm_layers: Count = 2
     bidirectional: bool = False

@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .optimiser import AdamW
+
 Item = TypeVar("Item")
 Schedule = Literal["constant", "cosine"]
 State = dict[str, np.ndarray]
@@ -66,7 +68,7 @@ class Trainer:
             }
             for group, own in zip([ParameterGroup(rest), *groups], [rest, *members], strict=True)
         ]
-        self.optimiser = torch.optim.AdamW(options, learning_rate, fused=True)
+        self.optimiser = AdamW(options)
         self.step = 0
         #: The sum of the current epoch's losses.
         self.total = torch.zeros((), device=next(module.parameters()).device)
@@ -119,7 +121,7 @@ class Trainer:
 
     def _state(self) -> State:
         tensors = {f"network.{name}": tensor for name, tensor in self.module.state_dict().items()}
-        for index, moments in self.optimiser.state_dict()["state"].items():
+        for index, moments in self.optimiser.state().items():
             tensors |= {f"{index}.{name}": tensor for name, tensor in moments.items()}
         tensors |= {"loop.total": self.total, "loop.step": torch.tensor(self.step)}
         return {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
@@ -134,9 +136,4 @@ class Trainer:
         loop = sections.pop("loop")
         self.step, self.total = int(loop["step"]), loop["total"].to(self.total.device)
         self.module.load_state_dict(sections.pop("network"))
-        moments = {int(index): own for index, own in sections.items()}
-        parameters = [parameter for group in self.optimiser.param_groups for parameter in group["params"]]
-        for index, own in moments.items():
-            # The fused optimiser needs each moment laid out in memory as its parameter is.
-            own |= {k: torch.empty_like(parameters[index]).copy_(v) for k, v in own.items() if k != "step"}
-        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
+        self.optimiser.restore({int(index): own for index, own in sections.items()})

@@ -30,7 +30,8 @@ def step(name, device, precision="float32", per_clip=False, **settings):
     reader = batches.Reader(method.feature, device, keep=speeches)
 
     def take():
-        (loss := method._batch_loss(items, reader, 10**6)).backward()
+        segments, labels = zip(*items, strict=True)
+        (loss := method._batch_loss(segments, Labels.join(labels), reader, 10**6)).backward()
         return loss
 
     return method, take

@@ -1,5 +1,6 @@
 """From a fitted method to scored predictions: the median filter, the delay, and other corpora."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -51,17 +52,28 @@ class Postprocessing:
     def _only_filters(self) -> bool:
         return self == Postprocessing(self.median_frames)
 
-    def adapt(self, method: Method, speech: Speech) -> Prediction:
+    def adapt(self, method: Method, speeches: Sequence[Speech]) -> Prediction:
+        """The recordings' rows after all the steps that come before the median filter."""
         if self.window:
-            windows = self.windows(speech)
-            prediction = Prediction.join([method.predict(speech.part(s[0], s[-1] + 1)) for s in windows])
-            prediction = prediction[np.repeat(np.arange(len(windows)), list(map(len, windows)))]
+            prediction = Prediction.join([self._in_windows(method, speech) for speech in speeches])
+            lengths = np.array([speech.frames for speech in speeches])
         else:
-            prediction = method.predict(speech)
-        rows = (np.arange(len(prediction.mean)) - self.delay).clip(min=0)
+            prediction = method.predict_batch(speeches)
+            lengths = np.array([method.rows(speech) for speech in speeches])
+        starts = np.cumsum(lengths) - lengths
+        if self.clips:
+            parts = (prediction[start : start + rows] for start, rows in zip(starts, lengths, strict=True))
+            prediction = Prediction.join([part.averaged() for part in parts])
+        else:
+            prediction = prediction[np.maximum(np.arange(lengths.sum()) - self.delay, starts.repeat(lengths))]
         columns = [method.setup.targets.index(target) for target in self.targets] or slice(None)
-        prediction = prediction.averaged() if self.clips else prediction[rows]
         return prediction[:, columns].rescaled(self.gain, self.offset)
+
+    def _in_windows(self, method: Method, speech: Speech) -> Prediction:
+        windows = self.windows(speech)
+        parts = method.in_batches([speech.part(each[0], each[-1] + 1) for each in windows])
+        prediction = Prediction.join(list(map(method.predict_batch, parts)))
+        return prediction[np.repeat(np.arange(len(windows)), list(map(len, windows)))]
 
 
 class _Adapted(Method):
@@ -74,7 +86,10 @@ class _Adapted(Method):
         self.method.fit(train)
 
     def predict(self, speech: Speech) -> Prediction:
-        return self.steps.adapt(self.method, speech)
+        return self.predict_batch([speech])
+
+    def predict_batch(self, speeches: Sequence[Speech]) -> Prediction:
+        return self.steps.adapt(self.method, speeches)
 
 
 @cache
