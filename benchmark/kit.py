@@ -4,6 +4,7 @@
 - Time: `SAMPLE_RATE`, and the default `FRAME_RATE` with its `FRAME_SAMPLES`. `to_frames` samples a trace.
 - Methods: `RATERS_FOR_SPREAD` and `RATERS_FOR_T` for `min_raters`, `randomness` for seeds, and `is_built_in`
   for a distribution's family. `linear` is torch's function of that name, and faster on some CPUs.
+  `ridge_weights` is ridge regression, and `RidgeProblem` is that for more rows than fit in memory.
 - Speed: `shared` keeps an array for a worker's later runs, under a `sharing_key`. `overridden_after` tells
   whether a subclass has replaced a method that a shortcut stands in for.
 - An adapter's result: `Findings` gathers notes, cautions, problems and what is left out, and makes the
@@ -33,7 +34,7 @@ from .base.memo import shared
 from .base.overrides import overridden_after
 from .base.parallel import BATCH_RATINGS, batches, in_threads
 from .base.products import linear
-from .base.regression import ridge_weights
+from .base.regression import RidgeProblem, ridge_weights
 from .base.settings import Bounds, Configurable, Count, NonNegative, Positive, Probability
 from .base.spelling import Locator, folded, loose, partition_name, respell, respelled
 from .base.summary_rows import ADVICE, is_summary
@@ -79,6 +80,7 @@ __all__ = [
     "Probability",
     "Problems",
     "Release",
+    "RidgeProblem",
     "Sheet",
     "Targets",
     "Tree",

@@ -1,9 +1,16 @@
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
+
 import numpy as np
 
-from lubench import Egemaps, Feature, Method, Prediction, Pretrained, Speech, TrainingSet
-from lubench.kit import RATERS_FOR_SPREAD, Positive, ridge_weights
+from lubench import Declined, Egemaps, Feature, Method, Prediction, Pretrained, Speech, TrainingSet
+from lubench.kit import RATERS_FOR_SPREAD, Positive, RidgeProblem, shared, sharing_key
 
 from .joint.search import Grid
+
+#: The inputs are read in blocks of about this many values.
+_BLOCK_VALUES = 1 << 21
 
 
 class Ridge(Method):
@@ -26,15 +33,23 @@ class Ridge(Method):
 
     def fit(self, train: TrainingSet) -> None:
         rest, held = train.split()
-        x, y = self._columns(held)
-        self._solve(rest, np.array(self.alphas)[:, None].repeat(y.shape[1], axis=1))
-        errors = np.square(self._apply(x).reshape(len(x), -1, y.shape[1]) - y[:, None]).mean(0)
-        self._solve(train, np.array(self.alphas)[errors.argmin(0)][None])
+        speeches, rated, y = self._rows(held)
+        self._solve(rest, self.alphas)
+        found = np.concatenate([self._apply(x) for x in self._blocks(speeches, rated)])
+        best = np.square(found.reshape(len(y), -1, y.shape[1]) - y[:, None]).mean(0).argmin(0)
+        chosen, places = np.unique(np.array(self.alphas)[best], return_inverse=True)
+        self._solve(train, chosen)
+        columns = places * y.shape[1] + np.arange(y.shape[1])
+        self.weights, self.bias = np.ascontiguousarray(self.weights[:, columns]), self.bias[columns]
 
     def predict(self, speech: Speech) -> Prediction:
-        step = self.rows(speech) if self.setup.per_clip else 10_000
-        blocks = [self._apply(self.inputs(speech, at, at + step)) for at in range(0, self.rows(speech), step)]
-        mean, spread = np.hsplit(np.concatenate(blocks), 2)
+        return self._predict([speech])
+
+    def predict_batch(self, speeches: Sequence[Speech]) -> Prediction:
+        return self._predict(speeches)
+
+    def _predict(self, speeches: Sequence[Speech]) -> Prediction:
+        mean, spread = np.hsplit(np.concatenate([self._apply(x) for x in self._blocks(speeches)]), 2)
         return Prediction(mean, spread.clip(min=self.setup.spread_floor))
 
     def _apply(self, x: np.ndarray) -> np.ndarray:
@@ -42,21 +57,70 @@ class Ridge(Method):
             x = x.clip(*self.bounds)
         return x @ self.weights + self.bias
 
-    def _columns(self, train: TrainingSet) -> tuple[np.ndarray, np.ndarray]:
-        x, labels = self.table(train)
-        return x, np.hstack([labels.mean, labels.spread])
-
-    def _solve(self, train: TrainingSet, alphas: np.ndarray) -> None:
-        """Fit every column once for each row of `alphas`, from one Gram matrix."""
-        x, y = self._columns(train)
-        centre, deviation, y = x.mean(0, np.float64), x.std(0), np.tile(y, len(alphas))
-        deviation[deviation <= 1e-6 * np.abs(centre)] = np.inf
-        if self.clip_deviations:
-            reach = self.clip_deviations * deviation
-            self.bounds = np.array([centre - reach, centre + reach], x.dtype)
-            centre = x.clip(*self.bounds, out=x).mean(0, np.float64)
-        x -= centre
-        x /= deviation
-        weights = ridge_weights(x, y - y.mean(0), len(x) * alphas.ravel())
+    def _solve(self, train: TrainingSet, alphas: Iterable[float]) -> None:
+        """Fit all columns for each of the `alphas`. Runs on equal data share all but the last step."""
+        speeches, rated, y = self._rows(train)
+        key = sharing_key(
+            self.feature, speeches, "ridge", self.setup.per_clip, self.clip_deviations, rated, y
+        )
+        problem, centre, deviation, bounds = shared(
+            key if type(self).inputs is Method.inputs else None,
+            RidgeProblem.size(len(y), self.feature.width),
+            partial(self._standardised, speeches, rated, y),
+        )
+        weights, bias = map(np.hstack, zip(*(problem.solve(len(y) * alpha) for alpha in alphas), strict=True))
         self.weights = np.ascontiguousarray(weights / deviation[:, None])
-        self.bias = y.mean(0) - centre @ self.weights
+        self.bias = bias - centre @ self.weights
+        if self.clip_deviations:
+            self.bounds = bounds.copy()
+
+    def _standardised(
+        self, speeches: Sequence[Speech], rated: np.ndarray, y: np.ndarray
+    ) -> tuple[RidgeProblem, np.ndarray, np.ndarray, np.ndarray]:
+        """The problem on clipped and standardised inputs, with their centre, deviation and bounds."""
+        centre, deviation = _moments(self._blocks(speeches, rated))
+        deviation[deviation <= 1e-6 * np.abs(centre)] = np.inf
+        reach = (self.clip_deviations or np.inf) * deviation
+        bounds = np.array([centre - reach, centre + reach], np.float32)
+        blocks = ((x.clip(*bounds, out=x) - centre) / deviation for x in self._blocks(speeches, rated))
+        return RidgeProblem(blocks, y, len(centre)), centre, deviation, bounds
+
+    def _rows(self, train: TrainingSet) -> tuple[list[Speech], np.ndarray, np.ndarray]:
+        """The recordings, which of their rows have enough raters, and those rows' means and spreads."""
+        count, mean, spread = (
+            np.concatenate([getattr(example.labels, name) for example in train.examples])
+            for name in ("count", "mean", "spread")
+        )
+        rated = (count >= self.min_raters).all(axis=1)
+        if not rated.any():
+            raise Declined(f"it needs training rows with {self.min_raters} raters for every target at once")
+        return [example.speech for example in train.examples], rated, np.hstack([mean, spread])[rated]
+
+    def _blocks(self, speeches: Sequence[Speech], chosen: np.ndarray | None = None) -> Iterator[np.ndarray]:
+        """The inputs of the recordings' rows, or of the `chosen` ones, as new arrays of bounded size."""
+        most = max(_BLOCK_VALUES // self.feature.width, 1)
+        parts: list[np.ndarray] = []
+        start = waiting = 0
+        for speech in speeches:
+            for first in range(0, self.rows(speech), most):
+                x = self.inputs(speech, first, first + most)
+                parts.append(x if chosen is None else x[chosen[start : start + len(x)]])
+                start, waiting = start + len(x), waiting + len(parts[-1])
+                if waiting >= most:
+                    yield np.concatenate(parts)
+                    parts, waiting = [], 0
+        if waiting:
+            yield np.concatenate(parts)
+
+
+def _moments(blocks: Iterator[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and deviation. Sums are taken around the first row, so that little cancels."""
+    first = next(blocks)
+    origin = first[0].astype(np.float64)
+    rows, sums = 0, np.zeros((2, len(origin)))
+    for block in chain([first], blocks):
+        x = block - origin
+        rows += len(x)
+        sums += x.sum(0), np.einsum("ij,ij->j", x, x)
+    mean, square = sums / rows
+    return origin + mean, np.sqrt((square - mean**2).clip(min=0))

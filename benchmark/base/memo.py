@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-#: The most that is kept, in bytes.
+#: The most that is kept, in bytes. One larger result is kept alone, since its run had to hold it anyway.
 SHARED_BYTES = 8 * 10**8
 
 _kept: OrderedDict[str, tuple[Any, int]] = OrderedDict()
@@ -20,7 +20,7 @@ def shared(key: str | None, size: int, compute: Callable[[], T]) -> T:
     `key` must cover all that decides the result, and None shares nothing. `size` is the result's bytes.
     The caller must not change the result.
     """
-    if key is None or size > SHARED_BYTES:
+    if key is None:
         return compute()
     with _LOCK:
         if key not in _kept:
@@ -42,5 +42,5 @@ def forget_shared() -> None:
 
 def _make_room(size: int) -> None:
     used = sum(each for _, each in _kept.values())
-    while used + size > SHARED_BYTES:
+    while _kept and used + size > SHARED_BYTES:
         used -= _kept.popitem(last=False)[1][1]

@@ -203,4 +203,4 @@ def test_what_was_used_longest_ago_makes_room(monkeypatch):
     computed = []
     for key, size in zip("abacabdda", [4, 4, 4, 4, 4, 4, 11, 11, 4], strict=True):
         assert memo.shared(key, size, lambda key=key: computed.append(key) or key) == key
-    assert "".join(computed) == "abcbdd"
+    assert "".join(computed) == "abcbda"
