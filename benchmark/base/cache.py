@@ -1,66 +1,61 @@
-"""Arrays in the cache folder: raw files that are written whole, checked by their size and memory-mapped."""
+"""Arrays and bytes in the cache. A name such as `labels/KEY` is an entry in the shards of `labels`."""
 
-import logging
+import hashlib
 import math
-import uuid
-from collections.abc import Callable, Collection, Iterable
-from contextlib import ExitStack, suppress
+import shutil
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Literal
+from functools import partial
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any, Literal
 
 import numpy as np
 
-from .errors import UserError
-from .files import cache_folder, creating, digest, replacing
+from .files import cache_folder, digest
+from .shards import DamagedCache as DamagedCache
+from .shards import Entry, ShardFolder, batched_writes, close_shards, creating, damaged, shard_folder
 
-
-class DamagedCache(UserError):
-    """A file that the cache held earlier in this command is gone, or has another size."""
+#: An array that comes in blocks is gathered in memory up to this size, and beyond it in a nameless file.
+_SPOOL_BYTES = 2**21
+_CHUNK_BYTES = 2**18
 
 
 @dataclass(frozen=True)
 class CachedArray:
-    """A handle on an array. `name` is relative to the cache folder, and must change with the content."""
+    """A handle on an array. `name` is a relative path, and must change with the content."""
 
     name: str
     dtype: Any
     shape: tuple[int, ...]
 
-    @property
-    def path(self) -> Path:
-        """The array's file."""
-        return cache_folder() / self.name
-
     def is_ready(self) -> bool:
-        """Whether the file is there, with the right size."""
-        try:
-            return self.path.stat().st_size == np.dtype(self.dtype).itemsize * math.prod(self.shape)
-        except (FileNotFoundError, NotADirectoryError, PermissionError):
-            return False
+        """Whether the cache holds it, with the right size."""
+        return self._find() is not None
 
     def check(self) -> None:
-        """Raise `DamagedCache` unless the file is ready. Reading a map past its file's end is fatal."""
-        if not self.is_ready():
-            raise DamagedCache(
-                f"{self.path}: this cache file was damaged or deleted while the command ran. "
-                "Repeat the command: it rebuilds the file, and keeps the finished runs."
-            )
+        """Raise `DamagedCache` unless it is ready. Reading a map past its file's end is fatal."""
+        self._entry()
 
     def open(self, mode: Literal["r", "c"] = "r") -> np.ndarray:
         """A map, read-only or copy-on-write. It holds one file descriptor until its last view is gone."""
-        self.check()
-        if 0 in self.shape:
+        entry = self._entry()
+        if not entry.size:
             return np.empty(self.shape, self.dtype)
-        return np.asarray(np.memmap(str(self.path), self.dtype, mode, shape=self.shape))
+        return np.asarray(np.memmap(entry.data, self.dtype, mode, entry.offset, self.shape))
 
     def read(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         """Some rows, as an ordinary array."""
-        return self.open()[start:stop].copy()
+        entry, rows = self._entry(), range(self.shape[0])[start:stop]
+        values = np.empty((len(rows), *self.shape[1:]), self.dtype)
+        if values.size:
+            entry.read_into(_bytes_of(values), rows.start * values.strides[0])
+        return values
 
-    def write(self, values: Any, durable: bool = True) -> None:
-        """Store the whole array. Unless `durable`, a power cut may leave it empty or filled with zeros."""
-        write_blocks([self], [[values]], durable)
+    def write(self, values: Any) -> None:
+        """Store the whole array, unless it is there."""
+        if not self.is_ready():
+            _folder_of(self.name).append(self.name, [_bytes_of(values, self.dtype)])
 
     def write_once(self, compute: Callable[[], Any]) -> None:
         """Store the array unless it is there. Other processes that want it wait for this one."""
@@ -68,54 +63,106 @@ class CachedArray:
 
         if self.is_ready():
             return
-        lock = FileLock(self.path.with_suffix(".lock"))
-        with creating(self.path):
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        try:
-            if not self.is_ready():
+        folder = _folder_of(self.name)
+        path = folder.create() / f"{digest(self.name)}.lock"
+        with creating(cache_folder()):
+            lock = FileLock(path).acquire()
+        with lock:
+            if not self._find(fresh=True):
                 self.write(compute())
-        finally:
-            lock.release()
+                folder.commit()
+            # Whoever comes now finds the array, and needs no lock.
+            path.unlink(missing_ok=True)
+
+    def _find(self, fresh: bool = False) -> Entry | None:
+        entry = _folder_of(self.name).find(self.name, fresh)
+        size = np.dtype(self.dtype).itemsize * math.prod(self.shape)
+        return entry if entry and entry.size == size else None
+
+    def _entry(self) -> Entry:
+        entry = self._find(fresh=True)
+        if entry is None:
+            raise damaged(_folder_of(self.name).path)
+        return entry
 
 
-def write_blocks(
-    arrays: Collection[CachedArray], blocks: Iterable[Iterable[Any]], durable: bool = True
-) -> None:
+def write_blocks(arrays: Collection[CachedArray], blocks: Iterable[Iterable[Any]]) -> None:
     """Store `arrays` side by side. A block holds the next rows of each."""
     with ExitStack() as stack:
-        files = []
-        for array in arrays:
-            _report_if_damaged(array)
-            files.append(stack.enter_context(replacing(array.path, durable)))
+        spools = [stack.enter_context(_spool(_folder_of(array.name))) for array in arrays]
         for block in blocks:
-            for array, file, rows in zip(arrays, files, block, strict=True):
-                file.write(np.ascontiguousarray(rows, array.dtype).data)
+            for array, spool, rows in zip(arrays, spools, block, strict=True):
+                spool.write(_bytes_of(rows, array.dtype))
+        with batched_writes():
+            for array, spool in zip(arrays, spools, strict=True):
+                if not array.is_ready():
+                    _folder_of(array.name).append(array.name, _chunks(spool))
 
 
 def write_by_content(pattern: str, blocks: Iterable[np.ndarray]) -> tuple[str, int]:
     """Store floats as `pattern.format(key)`, where the key is their hash. Returns it and the length."""
-    name = pattern.format(f".{uuid.uuid4().hex}")
-    draft = CachedArray(name, np.float32, (0,))
-    write_blocks([draft], ([block] for block in blocks))
-    try:
-        length = draft.path.stat().st_size // 4
-        key = digest(CachedArray(name, np.float32, (length,)).open())
-        array = CachedArray(pattern.format(key), np.float32, (length,))
-        if not array.is_ready():
-            _report_if_damaged(array)
-            draft.path.replace(array.path)
-        return key, length
-    finally:
-        draft.path.unlink(missing_ok=True)
+    folder = _folder_of(pattern)
+    with _spool(folder) as spool:
+        for block in blocks:
+            spool.write(_bytes_of(block, np.float32))
+        length = spool.tell() // 4
+        key = digest_of_floats(length, _chunks(spool))
+        if not CachedArray(pattern.format(key), np.float32, (length,)).is_ready():
+            folder.append(pattern.format(key), _chunks(spool))
+    return key, length
 
 
-def report_damage(path: Path) -> None:
-    """Say that `path` is being rebuilt."""
-    logging.getLogger("lubench").warning("%s: this cache file is damaged, so it is rebuilt.", path)
+def digest_of_floats(length: int, chunks: Iterable[Any]) -> str:
+    """The `digest` of a float32 vector that comes in chunks."""
+    hashed = hashlib.sha256(f"float32{(length,)}".encode())
+    for chunk in chunks:
+        hashed.update(chunk)
+    return hashed.hexdigest()[:32]
 
 
-def _report_if_damaged(array: CachedArray) -> None:
-    with suppress(PermissionError):
-        if array.path.exists() and not array.is_ready():
-            report_damage(array.path)
+def write_bytes(name: str, content: bytes) -> None:
+    """Store some bytes. What was stored under the name before stays too."""
+    _folder_of(name).append(name, [content])
+
+
+def read_bytes(name: str) -> bytes | None:
+    """The bytes that were last stored under a name, if any."""
+    entry = _folder_of(name).find(name)
+    return entry.read() if entry else None
+
+
+def read_versions(name: str, fresh: bool = False) -> Iterator[bytes]:
+    """All that was stored under a name, the newest first. `fresh` is as in `ShardFolder.find`."""
+    return (entry.read() for entry in _folder_of(name).find_all(name, fresh))
+
+
+def cached_folder(name: str) -> ShardFolder:
+    """The shards of all names that start with `name` and a slash."""
+    return shard_folder(cache_folder(), name)
+
+
+def remove_folder(name: str) -> None:
+    """Delete a `cached_folder`."""
+    path = cached_folder(name).path
+    close_shards(path)
+    shutil.rmtree(path, ignore_errors=True)
+
+
+def _folder_of(name: str) -> ShardFolder:
+    return cached_folder(name.rpartition("/")[0])
+
+
+def _bytes_of(values: Any, dtype: Any = None) -> Any:
+    return np.ascontiguousarray(values, dtype).reshape(-1).view(np.uint8)
+
+
+@contextmanager
+def _spool(folder: ShardFolder) -> Iterator[IO[bytes]]:
+    """Where an entry is gathered, so that no other thread waits while its blocks are computed."""
+    with folder.naming_full_disk(), SpooledTemporaryFile(_SPOOL_BYTES, dir=str(folder.create())) as spool:
+        yield spool
+
+
+def _chunks(spool: IO[bytes]) -> Iterator[bytes]:
+    spool.seek(0)
+    return iter(partial(spool.read, _CHUNK_BYTES), b"")

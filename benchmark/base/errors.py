@@ -1,9 +1,13 @@
 """The exceptions that users meet."""
 
+import errno
 import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
+
+#: The codes of the errors that become `DiskFull`.
+NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 class UserError(Exception):

@@ -1,6 +1,5 @@
 """Hashing, atomic writes and the location of the cache."""
 
-import errno
 import hashlib
 import json
 import os
@@ -11,16 +10,20 @@ import uuid
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from .errors import DiskFull, UnwritableCache, UserError
+from .errors import NO_ROOM, DiskFull, UserError
+from .shards import close_shards, creating, shard_folder
+from .stamps import seconds_to_settle, stamp
 
 #: Matches the files that `replacing` writes first.
 TEMPORARY = f".{'[0-9a-f]' * 32}.tmp"
-_NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+#: A smaller file is hashed about as fast as its hash is looked up.
+_NOTED_BYTES = 2**16
 _ELSEWHERE: ContextVar[Path | None] = ContextVar("cache", default=None)
 
 
@@ -51,7 +54,23 @@ def _hash_object(value: Any) -> str:
 
 
 def file_key(path: Path) -> str:
-    """A hash of a file's bytes."""
+    """A hash of a file's bytes. A large file is read again only once its stamp has changed."""
+    status = path.stat()
+    if status.st_size < _NOTED_BYTES:
+        return hash_file(path)
+    # Not in a temporary cache, or `predict` would read an encoder's weights every time.
+    notes, name = shard_folder(_usual_cache_folder(), "hashes"), f"{path.absolute()} {stamp(status)}"
+    if note := notes.find(name):
+        return note.read().hex()
+    settled, key = not seconds_to_settle(status), hash_file(path)
+    if settled and stamp(path.stat()) == stamp(status):
+        with suppress(OSError):
+            notes.append(name, [bytes.fromhex(key)])
+    return key
+
+
+def hash_file(path: Path) -> str:
+    """Read a file, and hash its bytes."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -67,43 +86,23 @@ def refuse_hollow(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
-    """A file that becomes `path` if the block ends well.
-
-    If `durable`, which waits for the disk, `path` is old or whole even after a power cut.
-    """
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that becomes `path` if the block ends well. Even after a power cut, `path` is old or whole."""
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        with creating(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            file = temporary.open("wb")
-        with file:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with temporary.open("wb") as file:
             yield file
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
+            file.flush()
+            os.fsync(file.fileno())
         temporary.replace(path)
     except OSError as error:
-        if error.errno in _NO_ROOM:
+        if error.errno in NO_ROOM:
             raise DiskFull(f"{path}: {error.strerror}") from error
         raise
     finally:
         with suppress(OSError):
             temporary.unlink()
-
-
-@contextmanager
-def creating(path: Path) -> Iterator[None]:
-    """If `path` is in the cache and the block cannot create it, name the cache as the cause."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno in _NO_ROOM or not path.is_relative_to(cache_folder()):
-            raise
-        raise UnwritableCache(
-            f"{cache_folder()}: cannot write to the cache folder ({error.strerror}). "
-            "Set LUBENCH_CACHE to a folder that you can write to."
-        ) from error
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:
@@ -119,8 +118,17 @@ def slug(name: str) -> str:
 
 def cache_folder() -> Path:
     """Where decoded audio and features are kept: `LUBENCH_CACHE`, or the user's cache folder."""
-    if folder := _ELSEWHERE.get() or os.environ.get("LUBENCH_CACHE"):
-        return Path(folder)
+    return _ELSEWHERE.get() or _usual_cache_folder()
+
+
+def _usual_cache_folder() -> Path:
+    return _folder_named(os.environ.get("LUBENCH_CACHE"))
+
+
+@cache
+def _folder_named(name: str | None) -> Path:
+    if name:
+        return Path(name)
     import platformdirs
 
     return platformdirs.user_cache_path("lubench")
@@ -143,7 +151,10 @@ def temporary_cache() -> Iterator[None]:
         cache_folder().mkdir(parents=True, exist_ok=True)
         scratch = tempfile.TemporaryDirectory(prefix="temporary-", dir=cache_folder())
     with scratch as folder, caching_in(Path(folder)):
-        yield
+        try:
+            yield
+        finally:
+            close_shards(Path(folder))
 
 
 def check_outputs(

@@ -9,7 +9,6 @@ import re
 import sys
 import tempfile
 import threading
-import time
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -32,7 +31,7 @@ PLACE = "<code>"
 #: Follows a folder's path in `Files`, for all the files below it.
 TREE = "/**"
 _FILE_NAME = re.compile(r"\S*\w\.[A-Za-z]\w{0,11}")
-_SETTLED_SECONDS, _MOST_ITEMS, _MOST_FILES = 2, 10_000, 1_000_000
+_MOST_ITEMS, _MOST_FILES = 10_000, 1_000_000
 _SYSTEM = [Path(name) for name in ("/proc", "/sys", "/etc", "/usr/share")]
 
 #: What the code of each source file has read in this process. It may keep a file's content for later calls.
@@ -150,11 +149,7 @@ def content_hash(path: str) -> str:
             return digest(sorted(islice(_stamps(path.removesuffix(TREE)), _MOST_FILES)))
         if Path(path).is_dir():
             return digest(sorted(each.name for each in Path(path).iterdir() if each.name != "__pycache__"))
-        status = Path(path).stat()
-        # A file that is written twice within one tick of the clock keeps its times.
-        fresh = time.time() - status.st_ctime < _SETTLED_SECONDS
-        stamp = status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, fresh and time.time()
-        return _file_key(Path(path).absolute(), stamp) if Path(path).is_file() else ""
+        return file_key(Path(path)) if Path(path).is_file() else ""
     return ""
 
 
@@ -166,11 +161,6 @@ def _stamps(root: str) -> Iterator[tuple[str, int, int]]:
             continue
         for file in filter(Path.is_file, (Path(folder, name) for name in names)):
             yield str(file), file.stat().st_size, file.stat().st_mtime_ns
-
-
-@cache
-def _file_key(path: Path, stamp: object) -> str:
-    return file_key(path)
 
 
 def _is_libraries(path: Path) -> bool:

@@ -7,6 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from typing import TypeVar
 
+from .shards import WriteBatch
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -24,19 +26,23 @@ def cores() -> int:
 def in_threads(function: Callable[[T], R], items: Iterable[T], least: int = 1) -> Iterator[R]:
     """Like `map`, with a thread for each core and `least` or more in all.
 
-    An error or Ctrl-C cancels the work that has not started.
+    An error or Ctrl-C cancels the work that has not started. Other processes are sure to see what it wrote to
+    the cache only after the last result.
     """
     pool = ThreadPoolExecutor(max(cores(), least))
     waiting: deque[Future[R]] = deque()
+    context, writes = copy_context(), WriteBatch()
+    context.run(writes.hold)
     try:
         for item in items:
-            waiting.append(pool.submit(copy_context().run, function, item))
+            waiting.append(pool.submit(context.copy().run, function, item))
             if len(waiting) > _AHEAD:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+        writes.commit()
 
 
 def batches(sizes: Iterable[int]) -> Iterator[slice]:

@@ -1,5 +1,6 @@
 """A recording as methods get it: 16 kHz mono audio or supplied features, with no file name."""
 
+import json
 import math
 import sys
 from collections.abc import Iterable, Iterator
@@ -9,19 +10,23 @@ from pathlib import Path
 
 import numpy as np
 
-from ..base.cache import CachedArray, write_by_content
+from ..base.cache import CachedArray, cached_folder, write_by_content
 from ..base.errors import Declined, UserError
-from ..base.files import digest, file_key, refuse_hollow
+from ..base.files import digest, hash_file, refuse_hollow
 from ..base.fingerprint import fingerprint
-from . import decoding
+from ..base.shards import batched_writes
+from ..base.stamps import current_stamp, settled_status, stamp
+from . import decoding, wav
 from .frames import TimedRows
+from .wav import SAMPLE_RATE as SAMPLE_RATE
 
-SAMPLE_RATE = 16_000
 FRAME_RATE = 25
 FRAME_SAMPLES = SAMPLE_RATE // FRAME_RATE
 #: A `Speech` as one entry of an array.
 SPEECH_DTYPE = np.dtype([("key", "U32"), ("length", np.int64)])
 _FILE, _SUPPLIED_FILE = "audio/{}.f32", "supplied/{}.f32"
+#: The folders of the cache that a `Speech` needs.
+SPEECH_FOLDERS = "audio", "supplied", wav.NOTES
 # Audio and its supplied features may differ in length by a window and this many seconds.
 _MISMATCH = 1.0
 # Lossy codecs and filters overshoot 1 a little. Beyond this, the samples are on another scale.
@@ -32,7 +37,7 @@ _CANCELLED = 0.1
 
 @dataclass(frozen=True)
 class Speech:
-    """A handle on one recording's audio, supplied features or both, which are cached by their content.
+    """A handle on one recording's audio, supplied features or both, which are known by their content.
 
     Frame k runs from k / `frame_rate` to (k + 1) / `frame_rate` seconds. `key` is a hash of all content, and
     `length` the duration in samples at 16 kHz, also without audio. Make one with a `from_` method.
@@ -59,16 +64,21 @@ class Speech:
 
     @classmethod
     def from_file(cls, path: str | Path) -> "Speech":
-        """Read a complete audio file of any usual format. One with the same bytes is decoded only once."""
+        """Read a complete audio file of any usual format. An unchanged file is read only once.
+
+        A 16 kHz mono WAV file is read in place, so it must stay. Any other is decoded into the cache.
+        """
         path = Path(path)
-        with naming_file(path):
-            note = CachedArray(f"files/{digest(file_key(path), _DECODER)}", SPEECH_DTYPE, (1,))
-            if note.is_ready() and (speech := cls(*np.fromfile(note.path, note.dtype).item())).is_ready():
+        with naming_file(path), batched_writes():
+            place = str(path.absolute())
+            status = settled_status(place)
+            name = f"{place} {stamp(status)}"
+            if speech := _recall(name):
                 return speech
-            with decoding.decode(path) as (rate, blocks):
-                speech = cls.from_blocks(blocks, rate)
-        # A note of zeros names no cached audio, so the file would only be decoded again.
-        note.write((speech.key, speech.length), durable=False)
+            samples = wav.find_samples(place, status)
+            speech = read_in_place(samples) if samples else _decoded(path)
+            if samples or current_stamp(place) == stamp(status):
+                _remember(name, speech)
         return speech
 
     @classmethod
@@ -105,7 +115,10 @@ class Speech:
         first = _samples_in(frames.start / rate)
         length = min(_samples_in(len(frames) / rate), self.length - first)
         if self.has_audio:
-            plain = Speech.from_samples(self.samples(first, first + length))
+            if source := wav.current_samples(self.audio.key):
+                plain = read_in_place(source.part(first, first + length))
+            else:
+                plain = Speech.from_samples(self.samples(first, first + length))
         else:
             plain = Speech("", length, has_audio=False)
         return plain._changed(rate, self.supplied and _supplied(self.features(start, stop), rate, None))
@@ -133,7 +146,9 @@ class Speech:
 
     def samples(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         """The float32 samples from `start` to `stop`. Raises `Declined` without audio."""
-        return self._array.read(start, stop)
+        array = self._array
+        samples = None if array.is_ready() else wav.read_samples(self.audio.key, start, stop)
+        return array.read(start, stop) if samples is None else samples
 
     def features(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         """The supplied features of some frames, as [frames, width]. Raises `Declined` without any."""
@@ -142,10 +157,10 @@ class Speech:
         return self.supplied.on_frames(self.frame_rate, range(self.frames)[start:stop])
 
     def is_ready(self) -> bool:
-        """Whether the cache holds all of the samples and supplied features."""
+        """Whether all of the samples and supplied features can be read."""
         if self.supplied and not self.supplied.array.is_ready():
             return False
-        return not self.has_audio or self._array.is_ready()
+        return not self.has_audio or self._array.is_ready() or bool(wav.current_samples(self.audio.key))
 
     @property
     def _array(self) -> CachedArray:
@@ -157,6 +172,39 @@ class Speech:
         audio_key, frame_rate = self.audio.key if self.has_audio else "", float(frame_rate)
         key = digest(audio_key, self.length, frame_rate, supplied and vars(supplied))
         return replace(self, key=key, frame_rate=frame_rate, supplied=supplied, audio_key=audio_key)
+
+
+def read_in_place(samples: wav.WavSamples) -> Speech:
+    """A recording whose samples stay in their file."""
+    if np.dtype(samples.dtype).kind == "f" or not samples.length:
+        # Integers cannot be at fault.
+        for _ in _mono(samples.blocks()):
+            pass
+    samples.note(key := samples.key())
+    return Speech(key, samples.length)
+
+
+def _decoded(path: Path) -> Speech:
+    """A recording whose samples are in the cache. A file with the same bytes is decoded only once."""
+    before, name = current_stamp(str(path)), hash_file(path)
+    if speech := _recall(name):
+        return speech
+    with decoding.decode(path) as (rate, blocks):
+        speech = Speech.from_blocks(blocks, rate)
+    if current_stamp(str(path)) == before:
+        _remember(name, speech)
+    return speech
+
+
+def _recall(file: str) -> Speech | None:
+    """The recording that a file gave before, if it is still ready. `file` is its hash, or path and stamp."""
+    note = cached_folder(wav.NOTES).find(f"{file} {_DECODER}")
+    speech = note and Speech(*json.loads(note.read()))
+    return speech if speech and speech.is_ready() else None
+
+
+def _remember(file: str, speech: Speech) -> None:
+    cached_folder(wav.NOTES).append(f"{file} {_DECODER}", [json.dumps([speech.key, speech.length]).encode()])
 
 
 def _samples_in(seconds: float) -> int:
@@ -232,4 +280,4 @@ def _resampled(blocks: Iterable[np.ndarray], rate: int) -> Iterator[np.ndarray]:
     yield stream.resample_chunk(np.empty(0, np.float32), last=True)
 
 
-_DECODER = fingerprint(sys.modules[__name__], decoding, harness=False)
+_DECODER = fingerprint(sys.modules[__name__], decoding, wav, harness=False)

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from .audio import Speech, naming_file
+from ..base.stamps import Stamp, settled_status, stamp
+from .audio import SAMPLE_RATE, Speech, naming_file, read_in_place
 from .decoding import decode, decode_part
+from .wav import find_samples
 
 
 @dataclass(frozen=True)
@@ -23,19 +25,27 @@ def read_whole(path: Path) -> Speech:
 
 def read_part(path: Path, start: float, stop: float) -> Speech:
     """The audio between two times, which is cut at the file's own rate. The file must be complete."""
+    with naming_file(path):
+        place = str(path.absolute())
+        if samples := find_samples(place, settled_status(place)):
+            first, last = (max(round(time * SAMPLE_RATE), 0) for time in (start, stop))
+            return read_in_place(samples.part(first, last))
     probe(path)
     with naming_file(path), decode_part(path, start, stop) as (rate, blocks):
         return Speech.from_blocks(blocks, rate)
 
 
 def probe(path: Path) -> AudioInfo:
-    """Measure a file, which must be complete. It is decoded once, however many parts of it are read."""
+    """Measure a file, which must be complete. However many parts are read, it is measured once."""
     with naming_file(path):
-        status = path.stat()
-        return _measure(path.absolute(), status.st_size, status.st_ctime_ns)
+        place = str(path.absolute())
+        status = settled_status(place)
+        if samples := find_samples(place, status):
+            return AudioInfo(samples.length / SAMPLE_RATE, SAMPLE_RATE)
+        return _measure(path.absolute(), stamp(status))
 
 
 @lru_cache(maxsize=4096)
-def _measure(path: Path, *stamp: int) -> AudioInfo:
+def _measure(path: Path, version: Stamp) -> AudioInfo:
     with decode(path) as (rate, blocks):
         return AudioInfo(sum(map(len, blocks)) / rate, rate)

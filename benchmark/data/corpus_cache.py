@@ -2,21 +2,26 @@
 
 import json
 import math
+import os
+import uuid
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..base.cache import CachedArray, report_damage, write_blocks
-from ..base.files import cache_folder, digest, file_key, write_atomically
+from ..base.cache import CachedArray, cached_folder, read_versions, write_blocks, write_bytes
+from ..base.files import digest, file_key
 from ..base.fingerprint import fingerprint
 from ..base.parallel import in_threads
+from ..base.stamps import Stamp, current_stamp, settled_status, stamp
 from .adapter import Adapter
-from .audio import Speech
+from .audio import SPEECH_FOLDERS, Speech
 from .corpus import Categories, Caution, Corpus, Ratings, Recording, Scheme
 from .frames import TimedRows
+from .wav import sources
 
 
 class CorpusCache:
@@ -26,47 +31,50 @@ class CorpusCache:
     """
 
     def __init__(self, adapter: Adapter, folder: Path, files: Iterable[str | Path], about: object = None):
-        self._folder = folder
-        self._stamps: dict[str, tuple[int, int] | None] = {}
-        self._further: dict[str, str | None] = {}
-        content = list(self._watch(files).values())
+        self._folder = os.path.join(folder.absolute(), "")  # noqa: PTH118
+        names = list(map(str, files))
+        self._stamps = self._settled_stamps(names)
+        self._further: dict[str, Stamp | None] = {}
+        content = list(in_threads(self._content, names))
         source = fingerprint(type(adapter), CorpusCache)
         self._name = f"tables/{digest(content, about, adapter.settings(), adapter.frame_rate, source)}"
 
     def depend_on(self, files: Iterable[str]) -> None:
-        """Add files that become known only in reading. Call it before they are read."""
-        self._further |= self._watch(files)
+        """Add files that become known only in reading. Call it before they are read.
+
+        They count as changed once their size, times or inode have.
+        """
+        self._further |= self._settled_stamps(files)
 
     def get(self, read: Callable[[], Corpus]) -> Corpus:
         """The stored corpus, or else what `read` returns, which is then stored."""
-        if corpus := self._restore():
-            return corpus
+        for version in read_versions(self._name, fresh=True):
+            if corpus := self._restore(json.loads(version)):
+                return corpus
         corpus = read()
         # A file that was saved again meanwhile must not be stored under its old content.
-        if all(stamp and stamp == self._stamp(file) for file, stamp in self._stamps.items()):
+        watched = self._stamps | self._further
+        if all(watched.values()) and self._are_current(watched.items()):
             self._store(corpus)
         return corpus
 
-    def _watch(self, files: Iterable[str | Path]) -> dict[str, str | None]:
-        stamps = {str(file): self._stamp(file) for file in files}
-        self._stamps |= stamps
-        return self._hashes(list(stamps))
+    def _path(self, file: str) -> str:
+        return file if file.startswith(os.sep) else self._folder + file
 
-    def _stamp(self, file: str | Path) -> tuple[int, int] | None:
-        try:
-            status = (self._folder / file).stat()
-        except (OSError, ValueError):
-            return None
-        return status.st_size, status.st_mtime_ns
+    def _settled_stamps(self, files: Iterable[str]) -> dict[str, Stamp | None]:
+        stamps: dict[str, Stamp | None] = dict.fromkeys(files)
+        for file in stamps:
+            with suppress(OSError, ValueError):  # the adapter says what is wrong with it
+                stamps[file] = stamp(settled_status(self._path(file)))
+        return stamps
 
-    def _hashes(self, files: list[str]) -> dict[str, str | None]:
-        def content(file: str) -> str | None:
-            try:
-                return file_key(self._folder / file)
-            except (OSError, ValueError):  # the adapter says what is wrong with it
-                return None
+    def _are_current(self, stamps: Iterable[tuple[str, Any]]) -> bool:
+        return all(current_stamp(self._path(file)) == tuple(noted) for file, noted in stamps)
 
-        return dict(zip(files, in_threads(content, files), strict=True))
+    def _content(self, file: str) -> str | None:
+        with suppress(OSError, ValueError):
+            return file_key(Path(self._path(file)))
+        return None
 
     def _store(self, corpus: Corpus) -> None:
         """Write all ratings as one array, and the rest as JSON."""
@@ -78,31 +86,35 @@ class CorpusCache:
             )
             for each in corpus.recordings
         ]
-        given = (r.values for each in corpus.recordings for r in each.ratings.values())
-        write_blocks([self._ratings(entries, self._further)], zip(given))
-        scheme = asdict(corpus.scheme) if corpus.scheme else None
-        stored = vars(corpus) | {"recordings": entries, "scheme": scheme, "further": self._further}
-        write_atomically(cache_folder() / f"{self._name}.json", json.dumps(stored))
+        given = [r.values for each in corpus.recordings for r in each.ratings.values()]
+        ratings = f"{self._name}-{uuid.uuid4().hex}.f32", sum(values.size for values in given)
+        write_blocks([CachedArray(ratings[0], np.float32, ratings[1:])], zip(given))
+        # Audio that is read in place may lie in other files, such as those of a copy of the corpus.
+        known = {(self._path(file), noted) for file, noted in self._further.items()}
+        others = sources(each.speech.audio.key for each in corpus.recordings if each.speech.has_audio) - known
+        stored = vars(corpus) | {
+            "recordings": entries,
+            "scheme": asdict(corpus.scheme) if corpus.scheme else None,
+            "ratings": ratings,
+            # A stamp survives a move, and the audio is then no longer where it was noted.
+            "folder": self._folder if self._further else None,
+            "stamps": [*self._further.items(), *others],
+            "shards": {name: cached_folder(name).used_sizes() for name in SPEECH_FOLDERS},
+        }
+        write_bytes(self._name, json.dumps(stored).encode())
 
-    def _restore(self) -> Corpus | None:
+    def _restore(self, stored: dict[str, Any]) -> Corpus | None:
         """The corpus with its ratings memory-mapped, if the cache holds it, its audio and its features."""
-        path = cache_folder() / f"{self._name}.json"
-        try:
-            stored = json.loads(path.read_bytes())
-        except (FileNotFoundError, NotADirectoryError, PermissionError):
+        name, size = stored.pop("ratings")
+        array = CachedArray(name, np.float32, (size,))
+        if stored.pop("folder") not in (None, self._folder):
             return None
-        except ValueError:
-            report_damage(path)
-            return None
-        further = stored.pop("further")
-        array = self._ratings(stored["recordings"], further)
-        if not array.is_ready() or self._hashes(list(further)) != further:
+        whole = all(cached_folder(name).still_has(sizes) for name, sizes in stored.pop("shards").items())
+        if not (whole and array.is_ready() and self._are_current(stored.pop("stamps"))):
             return None
         values, recordings = array.open("c"), []
         for identity, speaker, partition, fields, attributes, votes, given in stored["recordings"]:
             speech = Speech(**fields | {"supplied": fields["supplied"] and TimedRows(**fields["supplied"])})
-            if not speech.is_ready():
-                return None
             ratings = {}
             for target, shape, raters in given:
                 size = math.prod(shape)
@@ -122,10 +134,6 @@ class CorpusCache:
         scheme = Scheme(**_with_cautions(stored["scheme"])) if stored["scheme"] else None
         stored |= {"recordings": recordings, "scheme": scheme}
         return Corpus(**_with_cautions(stored))
-
-    def _ratings(self, entries: list[Any], further: dict[str, str | None]) -> CachedArray:
-        size = sum(math.prod(shape) for *_, given in entries for _, shape, _ in given)
-        return CachedArray(f"{self._name}-{digest(further)}.f32", np.float32, (size,))
 
 
 def _categories_to_json(categories: Categories | None) -> tuple[object, ...] | None:

@@ -116,7 +116,7 @@ class Partition:
         return Labels.from_flat(self._open("r"), np.repeat(np.array(self.widths, np.int32), self.rows))
 
     def _open(self, mode: Literal["r", "c"]) -> dict[str, np.ndarray]:
-        return {array.path.suffix[1:]: array.open(mode) for array in self.arrays}
+        return {array.name.rpartition(".")[2]: array.open(mode) for array in self.arrays}
 
     @cached_property
     def spans(self) -> list[slice]:

@@ -1,7 +1,6 @@
 """Frame-level features, cached on disk by the audio's content."""
 
 import json
-import shutil
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,18 +9,20 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..base.cache import CachedArray, write_blocks
+from ..base.cache import CachedArray, cached_folder, remove_folder, write_blocks
 from ..base.errors import Declined
-from ..base.files import cache_folder, digest, slug
+from ..base.files import digest, slug
 from ..base.fingerprint import fingerprint, is_harness
 from ..base.inputs import Files, Inputs
 from ..base.settings import Configurable
+from ..base.shards import batched_writes
 from ..base.variables import variables_hash
 from ..data.audio import FRAME_RATE, FRAME_SAMPLES, SAMPLE_RATE, Speech
 from ..data.frames import TimedRows
 
 _LOCK = threading.RLock()
-_INPUTS = "inputs.jsonl"
+#: Lists the files that a folder's features were computed from.
+INPUTS = "inputs.jsonl"
 
 
 class Feature(Configurable, ABC):
@@ -108,7 +109,7 @@ class Feature(Configurable, ABC):
         missing = list(dict.fromkeys(speech.audio for speech in speeches if not self.is_ready(speech)))
         if not missing:
             return
-        with self._inputs.watched():
+        with self._inputs.watched(), batched_writes():
             for speech, blocks in zip(missing, self.compute_batch(missing), strict=True):
                 write_blocks([self._array(speech)], zip(self._listing_inputs(self._checked(speech, blocks))))
 
@@ -121,14 +122,14 @@ class Feature(Configurable, ABC):
         with _LOCK:
             if self._listed is not None or not self._inputs.sources:
                 return
-            folder, lines = cache_folder() / self._folder, []
+            folder, lines = cached_folder(self._folder).path, []
             try:
-                lines = list(map(json.loads, (folder / _INPUTS).read_text().splitlines()))
+                lines = list(map(json.loads, (folder / INPUTS).read_text().splitlines()))
                 current = all(map(self._inputs.are_current, lines))
             except (FileNotFoundError, ValueError) as error:
                 current = isinstance(error, FileNotFoundError)
             if not current:
-                shutil.rmtree(folder, ignore_errors=True)
+                remove_folder(self._folder)
             self._listed = {path: key for line in lines if current for path, key in line.items()}
             self._inputs.include(self._listed)
 
@@ -138,7 +139,7 @@ class Feature(Configurable, ABC):
         with _LOCK:
             self._listed = self._listed or {}
             if new := dict(self._inputs.files().items() - self._listed.items()):
-                with (cache_folder() / self._folder / _INPUTS).open("a") as listing:
+                with (cached_folder(self._folder).create() / INPUTS).open("a") as listing:
                     listing.write(json.dumps(new) + "\n")
                 self._listed.update(new)
 

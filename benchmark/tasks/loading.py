@@ -9,12 +9,14 @@ import numpy as np
 
 from ..base.errors import DiskFull, Problems, UserError, explain, place_of, unknown
 from ..base.settings import Configurable
+from ..base.shards import batched_writes
 from ..base.spelling import folded, respell
 from ..data.adapter import Adapter
 from ..data.audio import SAMPLE_RATE
 from ..data.corpus import Corpus, Recording
 from ..data.outliers import far_outside
 from ..data.resampling import at_frame_rate
+from ..data.wav import copying_new_files
 
 _SAMPLED_RATINGS, _SAMPLED_RECORDINGS = 10**6, 1000
 
@@ -51,7 +53,8 @@ def load_corpus(
     """The adapter's corpus. Each of its problems names a file, or else the corpus."""
     place, adapter.frame_rate = path or name, frame_rate
     try:
-        corpus = adapter.load(path or Path())
+        with copying_new_files(), batched_writes():
+            corpus = adapter.load(path or Path())
     except DiskFull:
         raise
     except UserError as error:

@@ -250,8 +250,8 @@ def test_slow_reading_shows_its_progress_in_a_log(tmp_path, capsys, monkeypatch)
 def test_cache_files_that_a_power_cut_filled_with_zeros_change_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("LUBENCH_CACHE", str(tmp_path / "cache"))
     root = write_podcast(tmp_path / "msp")
-    before, notes = lubench.inspect("msp-podcast", root), list(tmp_path.glob("cache/files/*"))
-    assert len(notes) == 10
+    before, notes = lubench.inspect("msp-podcast", root), list(tmp_path.rglob("*.index"))
+    assert notes
     for note in notes:
         note.write_bytes(bytes(note.stat().st_size))
     assert lubench.inspect("msp-podcast", root) == before

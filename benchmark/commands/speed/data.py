@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...base.files import temporary_cache
 from ...data.audio import FRAME_RATE, SAMPLE_RATE, Speech
 from ...data.corpus import Corpus, Ratings, Recording
 from ...data.labels import Labels
@@ -92,11 +93,10 @@ def _labels(traces: list[dict[str, list[Trace]]], seconds: int) -> tuple[np.ndar
             for target, raters in by_target.items()
         }
         recordings.append(Recording(name, name, "train", speech, on_grid))
-    partition = Partition.prepare(Corpus(recordings, per_clip=False), recordings, FLOOR, weighted=False)
-    labels = partition.labels
     # Otherwise the next repeat would find them in the cache.
-    for array in partition.arrays:
-        array.path.unlink()
+    with temporary_cache():
+        partition = Partition.prepare(Corpus(recordings, per_clip=False), recordings, FLOOR, weighted=False)
+        labels = partition.labels
     return labels.mean, labels.spread
 
 

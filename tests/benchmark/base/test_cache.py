@@ -3,6 +3,7 @@ import os
 import pickle
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -40,26 +41,24 @@ def test_each_truncated_file_is_named_once_and_rebuilt(cache, traces, caplog, ge
     path = None if generated else traces
     whole = content(prepare(path))
     assert not caplog.messages
-    for file in {
-        (file.parent, file.suffix): file for file in sorted(cache.rglob("*")) if file.is_file()
-    }.values():
+    folders = {file.parent for file in cache.rglob("*.data")}
+    assert len(folders) >= 5
+    for folder, suffix in product(sorted(folders), (".data", ".index")):
+        file = max(folder.glob("*.data")).with_suffix(suffix)
         os.truncate(file, file.stat().st_size // 2)
-        if file.parent.name == "files":
-            # These are consulted only when a table is read again.
-            for stored in cache.glob("tables/*.json"):
-                stored.unlink()
         assert content(prepare(path)) == whole
-        assert caplog.messages == [f"{file}: this cache file is damaged, so it is rebuilt."]
+        (message,) = caplog.messages
+        assert message.startswith(f"{file.with_suffix('.data')}: this cache file or its index is damaged")
         caplog.clear()
 
 
 @pytest.mark.parametrize("damage", [Path.unlink, lambda file: os.truncate(file, 8)])
-def test_damage_in_mid_run_says_to_repeat_the_command(cache, traces, damage):
-    train = prepare(traces).rated
-    for file in (*cache.glob("audio/*"), *cache.glob("labels/*.mean")):
+def test_damage_in_mid_run_says_to_repeat_the_command(cache, damage):
+    train = prepare().rated
+    for file in (*cache.glob("shards/audio/*.data"), *cache.glob("shards/labels/*.data")):
         damage(file)
     for read in (train.recordings[0].speech.samples, train.examples, lambda: train.labels):
-        with pytest.raises(DamagedCache, match=r"\.(f32|mean): .*Repeat the command"):
+        with pytest.raises(DamagedCache, match=r"(audio|labels): .*Repeat the command"):
             read()
 
 

@@ -87,7 +87,9 @@ def test_a_truncated_cache_is_rebuilt(tmp_path, monkeypatch):
     monkeypatch.setenv("LUBENCH_CACHE", str(tmp_path / "cache"))
     soundfile.write(tmp_path / "a.wav", tone(0.5), 16_000)
     first = Egemaps()(Speech.from_file(tmp_path / "a.wav"))
-    for file in (tmp_path / "cache").rglob("*.f32"):
+    files = list((tmp_path / "cache").rglob("*.data"))
+    assert len(files) == 2
+    for file in files:
         file.write_bytes(file.read_bytes()[:100])
     np.testing.assert_array_equal(Egemaps()(Speech.from_file(tmp_path / "a.wav")), first)
 

@@ -131,6 +131,6 @@ def test_the_check_survives_the_loss_of_cached_audio(tmp_path, monkeypatch):
     monkeypatch.setenv("LUBENCH_CACHE", str(tmp_path / "cache"))
     table = spoken_table(tmp_path)
     before = lubench.inspect("table", table)
-    for folder in ("audio", "duplicates"):
-        shutil.rmtree(tmp_path / "cache" / folder)
+    for folder in ("files", "duplicates"):
+        shutil.rmtree(tmp_path / "cache/shards" / folder)
     assert lubench.inspect("table", table) == before

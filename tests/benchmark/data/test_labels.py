@@ -186,7 +186,7 @@ def test_one_clip_with_many_raters_widens_no_other(tmp_path):
         score(labels, stored, TARGETS)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        cached = sum(array.path.stat().st_size for array in part.arrays)
+        cached = sum(array.open().nbytes for array in part.arrays)
         return peak, cached, (tmp_path / name).stat().st_size, sum(a.nbytes for a in stored.arrays().values())
 
     assert (np.array(cost(500)) < 1.2 * np.array(cost(5))).all()
