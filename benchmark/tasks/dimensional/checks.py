@@ -38,6 +38,7 @@ class MethodChecks:
             "shapes": self.shapes,
             "finite output": self.finite,
             "determinism": self.determinism,
+            "batches": self.batches,
             "absent raters": self.absent_raters,
             "very short audio": self.short,
             "save and load": self.save_and_load,
@@ -70,6 +71,18 @@ class MethodChecks:
             again,
             "a second fit with the same seed differs. Seed any own generator with `self.setup.seed`",
         )
+
+    def batches(self) -> None:
+        """A recording must get the same values alone as in the company of others."""
+        expected, test = self._reference().arrays(), self.test
+        alone = [
+            fitting.predict_examples(self._fitted, [example], [rows], len(_TARGETS))
+            for example, rows in zip(fitting.unlabelled(test), test.rows, strict=True)
+        ]
+        cause = (
+            "a recording's values depend on its batch. Mend `predict_batch`, or a part that is `batchable`"
+        )
+        require_equal(expected, Prediction.join(alone).arrays(), cause, 1e-5)
 
     def absent_raters(self) -> None:
         """With gaps it must train, and what stands in for an absent rating must change nothing."""

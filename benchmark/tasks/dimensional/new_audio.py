@@ -1,5 +1,6 @@
 """The table of `lubench predict`: for each file and time, each target's mean, spread and interval."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,28 +16,46 @@ from ...storage.migrations.runs import median_filter_of
 from .postprocessing import Postprocessing
 
 
-def predict_file(method: Method, stored: dict[str, Any], file: Path, speech: Speech) -> pd.DataFrame:
+def predict_files(
+    method: Method, stored: dict[str, Any], speeches: Sequence[tuple[Path, Speech]]
+) -> pd.DataFrame:
     """`stored` says what was done to the run's own predictions."""
-    setup = method.setup
-    # A model of clips is applied to consecutive windows of audio that is longer than any of its corpus.
-    window = stored["typical_frames"] if setup.per_clip and speech.frames > stored["longest_frames"] else 0
-    frames, finish = median_filter_of(stored)
-    steps = Postprocessing(frames, stored["delay"], window=window)
-    rows = 1 if setup.per_clip and not window else speech.frames
-    partition = Partition([Recording("", "", "test", speech, {})], setup.targets, [rows], ())
-    prediction, ends = finish(steps.predict(method, partition)), np.arange(1, speech.frames + 1)[-rows:]
-    if window:
-        ends = np.array([each[-1] + 1 for each in steps.windows(speech)])
-        prediction = prediction[ends - 1]
-    columns = _columns(prediction)
+    files, times, parts = [], [], []
+    for file, speech in speeches:
+        own = _parts(method, stored, speech)
+        ends = (
+            np.cumsum([each.frames for each in own])
+            if method.setup.per_clip
+            else np.arange(speech.frames) + 1
+        )
+        files += [str(file)] * len(ends)
+        times.append(np.minimum(ends / speech.frame_rate, speech.seconds))
+        parts += own
+    batches = [_columns(_predicted(method, stored, batch)) for batch in method.in_batches(parts)]
     table = {
-        f"{target}_{name}": own[:, at]
-        for at, target in enumerate(setup.targets)
-        for name, own in columns.items()
+        f"{target}_{name}": np.concatenate([columns[name][:, at] for columns in batches])
+        for at, target in enumerate(method.setup.targets)
+        for name in batches[0]
     }
-    return pd.DataFrame(
-        {"file": str(file), "time": np.minimum(ends / speech.frame_rate, speech.seconds)} | table
-    )
+    return pd.DataFrame({"file": files, "time": np.concatenate(times)} | table)
+
+
+def _parts(method: Method, stored: dict[str, Any], speech: Speech) -> list[Speech]:
+    """A model of clips is applied to consecutive windows of audio that is longer than any of its corpus."""
+    if not method.setup.per_clip or speech.frames <= stored["longest_frames"]:
+        return [speech]
+    windows = Postprocessing(window=stored["typical_frames"]).windows(speech)
+    return [speech.part(each[0], each[-1] + 1) for each in windows]
+
+
+def _predicted(method: Method, stored: dict[str, Any], speeches: Sequence[Speech]) -> Prediction:
+    frames, finish = median_filter_of(stored)
+    recordings = [Recording("", "", "test", speech, {}) for speech in speeches]
+    partition = Partition(recordings, method.setup.targets, list(map(method.rows, speeches)), ())
+    prediction = Postprocessing(frames, stored["delay"]).predict(method, partition)
+    if method.setup.per_clip:
+        return prediction
+    return Prediction.join([finish(prediction[span]) for span in partition.spans])
 
 
 def _columns(prediction: Prediction) -> dict[str, np.ndarray]:

@@ -24,7 +24,7 @@ from ..task import Checks, Task
 from . import external, staging
 from .cautions import sentences
 from .checks import MethodChecks
-from .new_audio import predict_file
+from .new_audio import predict_files
 from .options import Options
 from .published import published_tables
 from .statistics import target_statistics
@@ -71,7 +71,7 @@ class Dimensional(Task):
     def predict_files(
         self, method: Method, stored: dict[str, Any], speeches: Sequence[tuple[Path, Speech]], **settings: Any
     ) -> pd.DataFrame:
-        return pd.concat([predict_file(method, stored, *each) for each in speeches], ignore_index=True)
+        return predict_files(method, stored, speeches)
 
     def plot(self, table: pd.DataFrame, method: Method, caption: str) -> Picture:
         from .figures.new_audio import plotted

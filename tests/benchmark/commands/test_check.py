@@ -64,10 +64,17 @@ class Forgets(Loudness):
         super().restore(state | {"spread": state["spread"] * 2})
 
 
+class CentresTheBatch(Loudness):
+    def predict_batch(self, speeches):
+        mean = super().predict_batch(speeches).mean
+        return Prediction(mean - mean.mean(0))
+
+
 FAULTS = {
     OneRow: "shapes",
     Infinite: "finite output",
     Unseeded: "determinism",
+    CentresTheBatch: "batches",
     CountsTheAbsent: "absent raters",
     NeedsTwoFrames: "very short audio",
     Forgets: "save and load",

@@ -39,6 +39,18 @@ def test_a_moved_run_gives_the_stored_values_with_nothing_else(tmp_path, monkeyp
     assert not list(cache.iterdir())
 
 
+@pytest.mark.parametrize("kind", ["clips", "traces"])
+def test_files_get_the_same_values_alone_as_in_any_batch(tmp_path, monkeypatch, request, kind):
+    table = request.getfixturevalue(kind)
+    run(table, out := tmp_path / "out", ["mc-dropout"], median_filter=0.3, label_delay=0.08)
+    soundfile.write(long := tmp_path / "long.wav", tone(5), 16_000)
+    files = [table.parent / FILES[0], long, *(table.parent / file for file in FILES)]
+    alone = pd.concat([lubench.predict(out, file, method="mc-dropout") for file in files], ignore_index=True)
+    for rows in (3, 100):
+        monkeypatch.setattr("lubench.models.method._BATCH_ROWS", rows)
+        pd.testing.assert_frame_equal(lubench.predict(out, files, method="mc-dropout"), alone, atol=1e-6)
+
+
 def test_quantiles_match_scipy():
     student = StudentT(np.array([[0.3, -50.0]]), np.array([[0.1, 7.0]]), np.array([[2.001, 30.0]]))
     expected = stats.t.ppf(
