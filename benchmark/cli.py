@@ -1,6 +1,5 @@
 """The `lubench` command. Each subcommand imports what it needs, so that `--help` answers at once."""
 
-import gc
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +11,7 @@ import lubench
 
 from .base.errors import DiskFull, RunsFailed, UnwritableCache, UserError
 from .base.progress import Display, print_result, showing_progress
+from .base.startup import loading_libraries
 
 app = typer.Typer(
     help="Benchmark methods that predict how raters disagree about emotion in speech.",
@@ -76,12 +76,9 @@ def run(
             raise UserError(f"--data {name} is given twice. Name each, as in --data {name}:first=PATH.")
         corpora[name] = path or None
 
-    # Searching torch's and pandas' objects for garbage, as they load and at exit, would take half a second.
-    gc.disable()
-    from .commands.run import run as run_config
+    with loading_libraries():
+        from .commands.run import run as run_config
 
-    gc.freeze()
-    gc.enable()
     run_config(
         config,
         out=out,
@@ -206,7 +203,10 @@ def check(
     """Try a method on a few seconds of generated data, and name what it gets wrong."""
     from tabulate import tabulate
 
-    table = lubench.check(method, plugins=plugins or [], settings=_overrides(settings))
+    with loading_libraries():
+        from .commands.check import check as check_method
+
+    table = check_method(method, plugins=plugins or [], settings=_overrides(settings))
     print_result(tabulate(table, "keys", showindex=False, disable_numparse=True))
     if failed := dict.fromkeys(table.query("result == 'failed'")["check"]):
         raise RunsFailed(f"{method} fails: {', '.join(failed)}")
@@ -230,10 +230,12 @@ def predict(
     device: Annotated[str, typer.Option(metavar="auto|cpu|cuda|cuda:N", help="Where to predict.")] = "cpu",
 ) -> None:
     """Predict the mean, the spread and a 90 % interval for new audio, as CSV."""
-    from .base.tables import csv_text
+    with loading_libraries():
+        from .base.tables import csv_text
+        from .commands.predict import predict as predict_files
 
     options = {"settings": _overrides(settings), "plugins": plugins or [], "device": device}
-    table = lubench.predict(run, audio, method=method, out=out, plot=plot, **options)  # type: ignore[arg-type]
+    table = predict_files(run, audio, method=method, out=out, plot=plot, **options)  # type: ignore[arg-type]
     if out is None:
         # UTF-8 whatever the terminal's encoding, as with --out, so that file names stay whole.
         sys.stdout.flush()

@@ -17,6 +17,7 @@ from urllib.parse import quote
 
 import pandas as pd
 
+from ..base.cache import read_bytes, write_bytes
 from ..base.files import digest, slug
 from ..reporting.results import Scorer
 from ..storage.plan_record import Entry, spelled
@@ -74,7 +75,7 @@ class Tracker:
         """Made when it is first needed, because that takes seconds."""
         for name, value in _ENVIRONMENT.items():
             os.environ.setdefault(name, value)
-        from mlflow import MlflowClient
+        from mlflow import VERSION, MlflowClient
 
         for logger in ("mlflow", "alembic"):
             logging.getLogger(logger).setLevel(logging.CRITICAL)
@@ -82,14 +83,23 @@ class Tracker:
             return MlflowClient(self._address)
         # MLflow cannot open a database whose creation was cut short.
         unfinished = self._database.with_name(".mlflow-unfinished")
-        if unfinished.exists() or not self._database.exists():
+        is_new = unfinished.exists() or not self._database.exists()
+        # MLflow takes seconds to migrate a new database, so the tables of the first one are cached.
+        name = f"mlflow/{digest(VERSION, sqlite3.sqlite_version)}"
+        schema = read_bytes(name) if is_new else None
+        if is_new:
             unfinished.touch()
             for suffix in ("", "-journal", "-wal", "-shm"):
                 self.store.remove(f"mlflow.db{suffix}")
+        if schema:
+            with closing(sqlite3.connect(self._database)) as connection:
+                connection.executescript(schema.decode())
         client = MlflowClient(self._address)
         client.search_experiments(max_results=1)
         unfinished.unlink(missing_ok=True)
         _relocate_artifacts(self._database, self._artifacts)
+        if is_new and not schema:
+            write_bytes(name, _schema_of(self._database).encode())
         return client
 
     @cached_property
@@ -241,6 +251,13 @@ class Tracker:
         for secret in self._secrets:
             text = text.replace(secret, "")
         return text
+
+
+def _schema_of(database: Path) -> str:
+    """SQL that makes a new database again, but for its default experiment, which holds a path."""
+    with closing(sqlite3.connect(database)) as connection:
+        statements = connection.iterdump()
+        return "\n".join(each for each in statements if not each.startswith('INSERT INTO "experiments"'))
 
 
 def _relocate_artifacts(database: Path, here: str) -> None:

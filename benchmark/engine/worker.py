@@ -11,6 +11,8 @@ from typing import Any
 
 import psutil
 
+from ..base.startup import loading_libraries
+
 
 def kill_children(pid: int) -> None:
     """Kill the processes that a method has started."""
@@ -50,8 +52,9 @@ def main() -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     # Only now, because the imports take seconds in which the coordinator may die.
-    from ..base.errors import DiskFull, explain
-    from .batch import Receiver
+    with loading_libraries():
+        from ..base.errors import DiskFull, explain
+        from .batch import Receiver
 
     try:
         receiver = Receiver(pickle.loads(inbox.get()))

@@ -1,6 +1,8 @@
 import json
 import shutil
 import socket
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -109,6 +111,26 @@ def test_logging_that_is_cut_short_leaves_no_duplicate_or_open_run(tmp_path, cli
 
 def own_client(out):
     return MlflowClient(f"sqlite:///{out}/mlflow.db")
+
+
+def test_a_later_database_needs_no_migration_and_holds_nothing_of_the_first(tmp_path, monkeypatch):
+    def contents(name):
+        (out := tmp_path / name).mkdir()
+        monkeypatch.chdir(out)
+        client = Tracker(Store(out), "demo", find_task("dimensional")).client
+        assert [each.name for each in client.search_experiments()] == ["Default"]
+        with closing(sqlite3.connect(out / "mlflow.db")) as connection:
+            return list(connection.iterdump())
+
+    monkeypatch.setenv("LUBENCH_CACHE", str(tmp_path / "cache"))
+    first = contents("first")
+    monkeypatch.setattr("alembic.command.upgrade", None)
+    second = contents("second")
+    assert sorted(each.partition("VALUES")[0] for each in second) == sorted(
+        each.partition("VALUES")[0] for each in first
+    )
+    assert str(tmp_path / "first") in "".join(first)
+    assert str(tmp_path / "first") not in "".join(second)
 
 
 def test_a_deleted_experiment_is_restored_without_duplicates(tmp_path, clips):
