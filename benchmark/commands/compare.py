@@ -2,10 +2,12 @@
 
 import math
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from ..base.errors import UserError, unknown
@@ -13,6 +15,7 @@ from ..base.files import check_outputs, write_atomically
 from ..base.progress import print_result
 from ..base.tables import Sheet, csv_text, one_spelling
 from ..evaluation.directions import directions
+from ..evaluation.jackknife import Jackknife
 from ..evaluation.score_checks import refuse_other_units, refuse_remarks, refuse_summaries
 from ..evaluation.standings import TEST_FIELDS, Column, Rules, stacked
 from ..reporting import statements
@@ -49,10 +52,11 @@ def compare(
 ) -> pd.DataFrame:
     """Test the scores in a CSV file or a DataFrame, and return a row for each ordered pair of methods.
 
+    With a column of five speakers or more, the tests are by default `over` "both" seeds and speakers.
     `better` maps a metric to "higher", "lower" or the value to be nearest to, and `ask` is called for any
     other that is not known. Each `out` file gets the tests (.csv) or the tables (.md, .tex, .html).
     """
-    rules = Rules("seeds" if over == "auto" else over, correction)
+    rules = Rules(over, correction)
     with tempfile.TemporaryDirectory() as folder:
         if isinstance(scores, pd.DataFrame):
             write_atomically(path := Path(folder, "scores.csv"), csv_text(scores))
@@ -91,9 +95,12 @@ def compare_file(
     ask: Callable[[str], str] | None = None,
 ) -> Comparison:
     """Compare the methods within each group of the file's other columns."""
+    required = [*_REQUIRED, "speaker"] if rules.over in ("both", "speakers") else _REQUIRED
+    sheet, ignore = Sheet.read(path, required, None, ["value"]), [name.strip().lower() for name in ignore]
+    has_speakers = sheet.filled.get("speaker") and "speaker" not in ignore
+    rules = rules.given(one_spelling(sheet.text["speaker"]).nunique() if has_speakers else 0)
     unit = "seed" if rules.over == "seeds" else "speaker"
-    sheet = Sheet.read(path, list(dict.fromkeys([*_REQUIRED, unit])), None, ["value"])
-    rows, groups, repeats = _rows(sheet, unit, [name.strip().lower() for name in ignore])
+    rows, groups, repeats = _rows(sheet, unit, ignore)
     methods = rows["method"].unique().tolist()
     baselines = _baselines(baselines, methods)
     ways = directions(rows["metric"].unique().tolist(), better, ask, str(path))
@@ -101,6 +108,8 @@ def compare_file(
         refuse_other_units(sheet, column, keys["metric"], ways[keys["metric"]])
     source = f"The scores are from {path.name}. lubench knows neither their data, selection rule nor budget."
     notes = [source]
+    if rules.over == "both":
+        notes.append("A seed's score is the mean of its speakers' scores.")
     if repeats:
         notes.append(f"Rows that repeat another count once: {repeats:,}.")
 
@@ -122,13 +131,7 @@ def compare_file(
         panels = {}
         for inner, panel in _groups(table, [name for name in groups if name == "target"]):
             columns = {
-                str(metric): Column(
-                    own[["method", unit, "value"]].itertuples(False),
-                    ways[metric],
-                    rules,
-                    baselines,
-                    metric=str(metric),
-                )
+                str(metric): _column(own, str(metric), ways[metric], rules, baselines)
                 for metric, own in panel.groupby("metric", sort=False, observed=True)
             }
             panels[inner.get("target", "")] = columns
@@ -140,6 +143,23 @@ def compare_file(
         by_title |= {f"{title}: {target}" if target else title: each for target, each in panels.items()}
     document = Document(f"Comparison: {path.name}", "", "", list(named(tables)), by_title, methods)
     return Comparison(stacked(tests, [*groups, "metric", *TEST_FIELDS]), document)
+
+
+def _column(
+    rows: pd.DataFrame, metric: str, better: str | float, rules: Rules, baselines: list[str]
+) -> Column:
+    if rules.over != "both":
+        unit = "seed" if rules.over == "seeds" else "speaker"
+        return Column(rows[["method", unit, "value"]].itertuples(False), better, rules, baselines, (), metric)
+    speaker, speakers = pd.factorize(rows["speaker"])
+    run, runs = pd.MultiIndex.from_frame(rows[["method", "seed"]]).factorize()
+    values, has = np.zeros((len(runs), len(speakers))), np.zeros((len(runs), len(speakers)), bool)
+    values[run, speaker], has[run, speaker] = rows["value"], True
+    scores, jackknives = [], defaultdict(list)
+    for (method, seed), own, scored in zip(runs, values, has, strict=True):
+        scores.append((method, seed, float(own[scored].mean())))
+        jackknives[method].append(Jackknife.of_average(own, scored))
+    return Column(scores, better, rules, baselines, (), metric, jackknives)
 
 
 def _rows(sheet: Sheet, unit: str, ignore: list[str]) -> tuple[pd.DataFrame, list[str], int]:
@@ -209,13 +229,18 @@ def _table(
             count = Cell(" to ".join(map(str, sorted({sizes[0], sizes[-1]}))), sizes[0])
             cells = (score_cell(columns.get(metric), method, decimals[metric]) for metric in ways)
             rows.append([Cell(method, method=method), count, *cells])
-        made.append(Panel(target, rows, ties=statements.ties(columns)))
+        made.append(Panel(target, rows, leaders=statements.leaders(columns)))
     if len({s.n for each in panels.values() for c in each.values() for s in c.standings.values()}) > 1:
         notes = [
-            f"Some methods have fewer {rules.over}. If runs failed, those that are left may flatter them.",
+            f"Some methods have fewer {rules.cells}. If runs failed, those that are left may flatter them.",
             *notes,
         ]
-    notes = [*statements.statistics(list(panels.items()), rules, baselines), *notes]
+    columns_of = (column for each in panels.values() for column in each.values())
+    if any(
+        len({(each.jackknife.sizes > 0).tobytes() for each in c.samples.values()}) > 1 for c in columns_of
+    ):
+        notes = ["The methods are not all scored on the same speakers, which may flatter some.", *notes]
+    notes = [*statements.statistics(list(panels.items()), baselines), *notes]
     return Table(title, title, ["method", "n", *map(heading, ways, ways.values())], made, notes)
 
 

@@ -27,6 +27,7 @@ def report(
 ) -> pd.DataFrame:
     """Rebuild an output folder's tables, figures and page, and return the content of `scores.csv`.
 
+    `over` is "both", "seeds", "speakers" or "auto", and by default as the folder's config had it.
     The metrics of `plugins` are added to the folder.
     """
     store = Store(Path(folder).expanduser())

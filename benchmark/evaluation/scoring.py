@@ -1,7 +1,7 @@
 """The metrics of the dimensional task. Every method is scored here, from its stored predictions."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import product
 
 import numpy as np
@@ -9,9 +9,9 @@ import numpy as np
 from ..base.ragged import row_order
 from ..data.labels import RATERS_FOR_SPREAD, RATERS_FOR_T, Labels
 from ..losses import gaussian_kl, student_t_kl
-from ..metrics import ccc
 from ..models.distributions import Distribution
 from ..models.prediction import Prediction
+from .sums import Key, Scores, Summed, score_rows
 
 #: The raters that a row needs for each metric.
 METRICS = {
@@ -43,7 +43,8 @@ AVERAGED: dict[str, Callable[[Labels, Distribution], np.ndarray]] = {
     "crps": lambda y, q: q.crps(y.ratings),
     "coverage_90": lambda y, q: (np.abs(q.cdf(y.ratings) - 0.5) <= 0.45).astype(float),
 }
-Scores = dict[tuple[str, str], float]
+#: A variance that is this share of the mean square, or less, is the rounding error of a constant's sums.
+_FLAT = 1e-10
 
 
 def score(labels: Labels, prediction: Prediction, targets: tuple[str, ...]) -> Scores:
@@ -58,6 +59,11 @@ def score_groups(
     labels: Labels, prediction: Prediction, targets: tuple[str, ...], groups: Iterable[slice | np.ndarray]
 ) -> list[Scores]:
     """`score` for each group of rows. The work on single ratings is done once."""
+    return score_rows(summed(labels, prediction, targets), groups)
+
+
+def summed(labels: Labels, prediction: Prediction, targets: tuple[str, ...]) -> Iterator[tuple[Key, Summed]]:
+    """The sufficient statistics of each metric that the prediction has."""
     pairs = {"ccc_mean": (labels.mean, prediction.mean)}
     if prediction.spread is not None:
         pairs["ccc_std"] = labels.spread, prediction.spread
@@ -65,17 +71,36 @@ def score_groups(
     parts = (_along_rows(labels[rows], prediction[rows]) for rows in batches)
     values = row_values((y, dict.fromkeys(AVERAGED, q)) for y, q in parts if q is not None)
     order = row_order(batches)
-    values = {metric: each[order] for metric, each in values.items()}
-    results = []
-    for rows in groups:
-        count = labels.count[rows]
-        scores = averages({metric: each[rows] for metric, each in values.items()}, count, targets)
-        for (index, target), (metric, sides) in product(enumerate(targets), pairs.items()):
-            # One row has no variance, so its concordance would be 0 whatever is predicted.
-            if (rated := count[:, index] >= METRICS[metric]).sum() > 1:
-                scores[target, metric] = ccc(*(side[rows, index][rated] for side in sides))
-        results.append({key: scores[key] for key in product(targets, METRICS) if key in scores})
-    return results
+    for (index, target), (metric, raters) in product(enumerate(targets), METRICS.items()):
+        rated = labels.count[:, index] >= raters
+        if metric in pairs and rated.any():
+            yield (target, metric), _concordance(*(side[:, index] for side in pairs[metric]), rated)
+        elif metric in values:
+            terms = rated, np.where(rated, values[metric][order, index], 0)
+            yield (target, metric), Summed(terms, lambda sums: sums[1] / sums[0])
+
+
+@np.errstate(all="ignore")
+def _concordance(truth: np.ndarray, predicted: np.ndarray, rated: np.ndarray) -> Summed:
+    """`metrics.ccc` from sums. Both sides are centred first, so that their squares keep their precision."""
+    centres = [side.mean(where=rated, dtype=float) for side in (truth, predicted)]
+    x, y = (
+        np.where(rated, side.astype(float) - c, 0)
+        for side, c in zip((truth, predicted), centres, strict=True)
+    )
+
+    def formula(sums: np.ndarray) -> np.ndarray:
+        mean_x, mean_y, xx, yy, xy = sums[1:] / sums[0]
+        var_x, var_y = xx - mean_x**2, yy - mean_y**2
+        gap = (centres[0] + mean_x - centres[1] - mean_y) ** 2
+        flat_x, flat_y = var_x <= _FLAT * xx, var_y <= _FLAT * yy
+        value = 2 * (xy - mean_x * mean_y) / (var_x + var_y + gap)
+        # Exactly, so that rounding gives no constant a different score from another.
+        value = np.where((flat_x | flat_y) & np.isfinite(gap), 0.0, value)
+        return np.where(flat_x & flat_y & (gap <= _FLAT**2 * (xx + yy + centres[0] ** 2)), np.nan, value)
+
+    # One row has no variance, so its concordance would be 0 whatever is predicted.
+    return Summed((rated, x, y, x * x, y * y, x * y), formula, least=2)
 
 
 def _along_rows(labels: Labels, prediction: Prediction) -> tuple[Labels, Distribution | None]:

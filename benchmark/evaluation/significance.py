@@ -3,7 +3,9 @@
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -15,37 +17,102 @@ Sample = Mapping[Hashable, float]
 _ROUNDING = 1e-5
 #: The test of `_FEW` seeds or fewer against more than twice as many.
 LOPSIDED, _FEW = "welch-hsu", 6
+ONE_SEED, STEADY = "only one seed", "neither side varies between seeds"
+_MOST_LOGIT, _BISECTIONS = 64.0, 30
+
+
+@dataclass(frozen=True)
+class Variance:
+    """An estimate of a variance, with its degrees of freedom."""
+
+    value: Any
+    freedom: Any
 
 
 @dataclass(frozen=True)
 class Differences:
-    """Row a minus column b, as [methods, methods]. `error` is NaN where `test` is "none: " and a reason."""
+    """Row a minus column b, as [methods, methods]. `errors` add up to a difference's squared standard error.
+
+    They are NaN where `test` is "none: " and a reason.
+    """
 
     test: np.ndarray
     n: np.ndarray
     difference: np.ndarray
-    error: np.ndarray
-    freedom: np.ndarray
-    #: Hedges' g: the difference in standard deviations, without the bias that a small sample gives it.
-    effect: np.ndarray
+    errors: tuple[Variance, ...]
+    #: The square of the standard deviation that `effect` is measured in.
+    deviation: Variance
+
+    @property
+    def untested(self) -> np.ndarray:
+        return np.isnan(self.errors[0].value)
 
     @property
     def statistic(self) -> np.ndarray:
-        return self.difference / self.error
+        return self.difference / np.sqrt(sum(each.value for each in self.errors))
 
-    @property
+    @cached_property
     def margin(self) -> np.ndarray:
         """Half the width of each difference's two-sided 95 % interval."""
-        return margin(self.error, self.freedom)
+        return margin(self.errors)
+
+    @cached_property
+    def tail(self) -> np.ndarray:
+        """The p-value in the direction of each difference."""
+        tested = np.triu(~self.untested)
+        errors = [Variance(each.value[tested], each.freedom[tested]) for each in self.errors]
+        tail = np.full(tested.shape, np.nan)
+        tail[tested] = tail.T[tested] = _tail(np.abs(self.difference[tested]), errors)
+        return tail
+
+    @property
+    @np.errstate(all="ignore")
+    def effect(self) -> np.ndarray:
+        """Hedges' g: the difference in standard deviations, without the bias that a small sample gives it."""
+        half = self.deviation.freedom / 2
+        unbiased = np.exp(special.gammaln(half) - special.gammaln(half - 0.5)) / np.sqrt(half)
+        effect = unbiased * self.difference / np.sqrt(self.deviation.value)
+        return np.where(self.untested | (half < 1), np.nan, effect)
 
     def p(self, alternative: str) -> np.ndarray:
         """For the hypothesis that a is `alternative` ("greater" or "less") than b."""
-        return special.stdtr(self.freedom, -self.statistic if alternative == "greater" else self.statistic)
+        return np.where((self.difference > 0) == (alternative == "greater"), self.tail, 1 - self.tail)
 
 
-def margin(error: np.ndarray | float, freedom: np.ndarray | float) -> np.ndarray:
-    """Half the width of a two-sided 95 % t interval."""
-    return special.stdtrit(freedom, 1 - ALPHA / 2) * error
+@np.errstate(all="ignore")
+def margin(errors: Sequence[Variance], tail: np.ndarray | float = ALPHA / 2) -> np.ndarray:
+    """Half the width of a t interval, by default the two-sided one of 95 %.
+
+    Of several `errors`, each gets the t quantile of its own degrees of freedom (Banerjee's interval).
+    Satterthwaite's joint degrees of freedom are too many just when a few seeds happen to agree.
+    """
+    squares = (
+        np.where(each.value == 0, 0, special.stdtrit(each.freedom, tail) ** 2 * each.value) for each in errors
+    )
+    return np.sqrt(sum(squares))
+
+
+@np.errstate(all="ignore")
+def _tail(size: np.ndarray, errors: Sequence[Variance]) -> np.ndarray:
+    """The tail at which the `margin` is `size`."""
+    if len(errors) == 1:
+        return special.stdtr(errors[0].freedom, -size / np.sqrt(errors[0].value))
+    first, second = errors
+    tail = np.where(first.value > 0, _tail(size, [first]), _tail(size, [second]))
+    mixed = (first.value > 0) & (second.value > 0)
+    values, freedoms = (
+        np.array([getattr(each, name)[mixed] for each in errors]) for name in ("value", "freedom")
+    )
+    statistics = size[mixed] / np.sqrt(values)
+    # The margin's square is shared between the errors so that both have the same tail. This bisects the
+    # logit of the first's share.
+    logit, step = np.zeros(mixed.sum()), _MOST_LOGIT / 2
+    for _ in range(_BISECTIONS):
+        tails = special.stdtr(freedoms, -statistics * np.sqrt(special.expit([logit, -logit])))
+        logit += np.where(tails[0] > tails[1], step, -step)
+        step /= 2
+    tail[mixed] = tails.max(axis=0)
+    return tail
 
 
 def rounding(size: np.ndarray | float, scale: float) -> np.ndarray:
@@ -69,8 +136,8 @@ def welch(samples: Sequence[Sample], scale: float = 0) -> Differences:
     pooled = np.add.outer((n - 1) * varies, (n - 1) * varies)
     reasons = {
         "a score is not a number": ~np.isfinite(np.add.outer(squares, squares)),
-        "only one seed": np.minimum.outer(n, n) < 2,
-        "neither side varies between seeds": ~np.logical_or.outer(varies, varies),
+        ONE_SEED: np.minimum.outer(n, n) < 2,
+        STEADY: ~np.logical_or.outer(varies, varies),
     }
     both = np.logical_and.outer(varies, varies)
     tested_one = ~both & ~np.logical_or.reduce(list(reasons.values()))
@@ -78,13 +145,13 @@ def welch(samples: Sequence[Sample], scale: float = 0) -> Differences:
     fewer = np.minimum.outer(n, n)
     lopsided = both & (fewer <= _FEW) & (np.maximum.outer(n, n) > 2 * fewer)
     freedom = np.where(lopsided, fewer - 1, variance**2 / np.add.outer(shares, shares))
-    return _differences(
+    return differences(
         np.select([lopsided, both], [LOPSIDED, "welch"], "one-sample"),
         reasons,
         np.where(tested_one, pooled + 1, fewer),
         np.subtract.outer(mean, mean),
-        (np.sqrt(variance), freedom),
-        (np.sqrt(np.add.outer(squares, squares) / pooled), pooled),
+        [Variance(variance, freedom)],
+        Variance(np.add.outer(squares, squares) / pooled, pooled),
     )
 
 
@@ -108,26 +175,23 @@ def paired(samples: Sequence[Sample], scale: float = 0) -> Differences:
         "the difference does not vary between speakers": deviation <= np.fmax.outer(noise, noise),
     }
     name = np.full(n.shape, "paired")
-    return _differences(
-        name, reasons, n.astype(int), mean, (deviation / np.sqrt(n), n - 1), (deviation, n - 1)
-    )
+    error = Variance(deviation**2 / n, n - 1)
+    return differences(name, reasons, n.astype(int), mean, [error], Variance(deviation**2, n - 1))
 
 
-def _differences(
+def differences(
     name: np.ndarray,
     reasons: dict[str, np.ndarray],
     n: np.ndarray,
     difference: np.ndarray,
-    error: tuple[np.ndarray, np.ndarray],
-    deviation: tuple[np.ndarray, np.ndarray],
+    errors: Sequence[Variance],
+    deviation: Variance,
 ) -> Differences:
-    """`error` and `deviation` come with their degrees of freedom."""
+    """The test called `name`, but for the pairs to which one of the `reasons` against it applies."""
     untested = np.logical_or.reduce(list(reasons.values()))
     test = np.select(list(reasons.values()), [f"none: {reason}" for reason in reasons], name)
-    half = deviation[1] / 2
-    unbiased = np.exp(special.gammaln(half) - special.gammaln(half - 0.5)) / np.sqrt(half)
-    effect = np.where(untested | (half < 1), np.nan, unbiased * difference / deviation[0])
-    return Differences(test, n, difference, np.where(untested, np.nan, error[0]), error[1], effect)
+    errors = tuple(Variance(np.where(untested, np.nan, each.value), each.freedom) for each in errors)
+    return Differences(test, n, difference, errors, deviation)
 
 
 def holm(p: np.ndarray) -> np.ndarray:

@@ -1,15 +1,16 @@
-"""One column of a leaderboard: each method's mean and interval, the tests, the marks and the ties."""
+"""One column of a leaderboard: each method's mean and interval, the tests, the marks and the leaders."""
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..base.errors import UserError, unknown
-from .significance import ALPHA, Differences, Sample, holm, margin, paired, rounding, welch
+from .jackknife import UNKNOWN, Jackknife, combined
+from .significance import ALPHA, Differences, Sample, Variance, holm, margin, paired, rounding, welch
 
 TEST_FIELDS = [
     *("method_a", "method_b", "test", "alternative", "n", "statistic", "p", "p_adjusted"),
@@ -20,26 +21,60 @@ SUMMARY_FIELDS = ["method", "unit", "n", "mean", "deviation", "ci_low", "ci_high
 _CONCORDANCES = ("ccc_mean", "ccc_std")
 #: These metrics have no unit and come from terms near 1, so a score near 0 is rounded like a score of 1.
 _UNITLESS = (*_CONCORDANCES, "kl_gaussian", "kl_t", "nll", "coverage_90", "f1")
+#: With this many speakers or more, the tests are by default over seeds and speakers together.
+SPEAKERS_FOR_BOTH = 5
 
 
 @dataclass(frozen=True)
 class Rules:
     """What the tests are over, and how they are corrected."""
 
-    over: str = "seeds"
+    over: str = "auto"
     correction: str = "holm"
 
     def __post_init__(self) -> None:
-        for name, known in (("over", ("seeds", "speakers")), ("correction", ("holm", "none"))):
+        for name, known in (
+            ("over", ("auto", "both", "seeds", "speakers")),
+            ("correction", ("holm", "none")),
+        ):
             if (value := getattr(self, name)) not in known:
                 raise UserError(f"--{name}: {unknown('value', value, known)}")
+
+    def given(self, speakers: int, otherwise: str = "seeds") -> "Rules":
+        """With `auto` decided for a table of this many speakers."""
+        if self.over != "auto":
+            return self
+        return replace(self, over="both" if speakers >= SPEAKERS_FOR_BOTH else otherwise)
+
+    @property
+    def cells(self) -> str:
+        """What a cell's mean and deviation are over."""
+        return "speakers" if self.over == "speakers" else "seeds"
+
+
+@dataclass(frozen=True)
+class Tested:
+    """What enters a method's tests. Only those over both seeds and speakers need the `jackknife`."""
+
+    values: Sample
+    jackknife: Jackknife
+
+    @property
+    def mean(self) -> float:
+        return sum(self.values.values()) / len(self.values)
+
+    def less(self, level: float) -> "Tested":
+        return replace(self, values={unit: value - level for unit, value in self.values.items()})
+
+    def __neg__(self) -> "Tested":
+        return Tested({unit: -value for unit, value in self.values.items()}, -self.jackknife)
 
 
 @dataclass(frozen=True)
 class Standing:
     """A method's scores in one column. `margin` is half the width of the mean's 95 % interval.
 
-    `tied` includes the `best`. Both are False throughout a column that has no test.
+    A `contender` is the `best`, or is not shown to differ from it. A column without a test has neither.
     """
 
     n: int
@@ -48,7 +83,7 @@ class Standing:
     margin: float
     mark: str
     best: bool
-    tied: bool
+    contender: bool
 
 
 class Column:
@@ -56,6 +91,7 @@ class Column:
 
     `better` is "greater", "less" or the value to be nearest to. Baselines neither get nor give marks. An
     `incomplete` method, which lacks some runs, gets none, because the seeds that are left may flatter it.
+    Tests over both seeds and speakers need each method's `jackknives`, one for each of its seeds.
     """
 
     def __init__(
@@ -66,6 +102,7 @@ class Column:
         baselines: Collection[str] = (),
         incomplete: Collection[str] = (),
         metric: str = "",
+        jackknives: Mapping[str, Sequence[Jackknife]] | None = None,
     ) -> None:
         values: dict[str, dict[Hashable, list[float]]] = defaultdict(lambda: defaultdict(list))
         for method, unit, value in scores:
@@ -73,7 +110,13 @@ class Column:
         self.methods, self.better, self.rules = list(values), better, rules
         self.alternative = better if isinstance(better, str) else "less"
         self._scale = 1.0 if metric in _UNITLESS else 0.0
-        shown = {m: {unit: sum(own) / len(own) for unit, own in units.items()} for m, units in values.items()}
+        shown = {
+            method: Tested(
+                {unit: sum(own) / len(own) for unit, own in units.items()},
+                Jackknife.mean(jackknives[method]) if jackknives else UNKNOWN,
+            )
+            for method, units in values.items()
+        }
         #: What is tested: the scores, or their offsets from the aim.
         self.samples = {
             m: own if isinstance(better, str) else _offsets(own, better) for m, own in shown.items()
@@ -81,9 +124,8 @@ class Column:
         #: The baselines that score below chance, and are tested as if their mean were 0.
         self.raised = []
         for method, sample in shown.items():
-            level = sum(sample.values()) / len(sample)
-            if metric in _CONCORDANCES and method in baselines and level < -rounding(0.0, self._scale):
-                self.samples[method] = {unit: value - level for unit, value in sample.items()}
+            if metric in _CONCORDANCES and method in baselines and sample.mean < -rounding(0.0, self._scale):
+                self.samples[method] = sample.less(sample.mean)
                 self.raised.append(method)
         self.differences = self.compare(list(self.samples.values()))
         self._baseline = baseline = np.array([method in baselines for method in values])
@@ -99,31 +141,40 @@ class Column:
         self.wins = self.p_adjusted < ALPHA
         # Nobody has been shown to beat a method of which no run survives.
         self._all_here = all(method in values or method in baselines for method in incomplete)
-        best, tied = self._ties(np.array([method not in incomplete for method in values]))
+        best, contenders = self._leaders(np.array([method not in incomplete for method in values]))
         self.standings = {}
         for index, (method, sample) in enumerate(shown.items()):
-            own, won = np.array(list(sample.values())), self.wins[index, self._ranked[index]]
+            own, won = np.array(list(sample.values.values())), self.wins[index, self._ranked[index]]
             won &= method not in incomplete
             n, mark = len(own), "" if not won.any() else "**" if self._all_here and won.all() else "*"
             with np.errstate(all="ignore"):
                 mean, deviation = float(own.mean()), float(own.std(ddof=1)) if n > 1 else np.nan
-            half = float(margin(deviation / np.sqrt(n), n - 1))
-            ranks = bool(best[index]), bool(tied[index])
+            errors = [Variance(np.square(deviation) / n, n - 1)]
+            if rules.over == "both":
+                errors.append(sample.jackknife.variance)
+            half, ranks = float(margin(errors)), (bool(best[index]), bool(contenders[index]))
             self.standings[method] = Standing(n, mean, deviation, half, mark, *ranks)
 
-    def compare(self, samples: Sequence[Sample]) -> Differences:
+    def compare(self, samples: Sequence[Tested]) -> Differences:
         """The column's test between any samples of its metric."""
-        test = welch if self.rules.over == "seeds" else paired
-        return test(samples, self._scale)
+        if isinstance(self.better, str) or self.rules.over == "seeds":
+            return self._test(samples)
+        return _of_distances(self._test(samples), self._test([*samples, *(-each for each in samples)]))
+
+    def _test(self, samples: Sequence[Tested]) -> Differences:
+        values = [each.values for each in samples]
+        if self.rules.over == "both":
+            return combined(values, [each.jackknife for each in samples], self._scale)
+        return (paired if self.rules.over == "speakers" else welch)(values, self._scale)
 
     @np.errstate(all="ignore")
-    def _ties(self, complete: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Who has the best mean, and who ties with it: down the means, until one is beaten.
+    def _leaders(self, complete: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Who has the best mean, and who is not shown to differ from it: down the means, until one is beaten.
 
-        So noise makes no tie. Where a pair has no test, the better mean beats the other. Baselines and
-        methods that are not `complete` can beat others, and get neither.
+        So noise makes no contender. Where a pair has no test, the better mean beats the other. Baselines and
+        methods that are not `complete` can beat others, and are neither.
         """
-        means = np.array([sum(sample.values()) / len(sample) for sample in self.samples.values()])
+        means = np.array([sample.mean for sample in self.samples.values()])
         costs = -means if self.alternative == "greater" else means
         ahead = costs[:, None] < costs - rounding(np.abs(costs), self._scale)
         beaten = (self.wins | (ahead & np.isnan(self.p))).any(axis=0)
@@ -133,8 +184,9 @@ class Column:
         tested = eligible & np.isfinite(self.p[leader])
         # Equal means are best together, also where rounding parts them.
         best = (costs == costs[leader]) | (eligible & ~tested & ~ahead[leader])
-        tied = complete & (tested | (best & tested.any())) & (costs < costs.min(where=beaten, initial=np.inf))
-        return best & tied, tied
+        unbeaten = costs < costs.min(where=beaten, initial=np.inf)
+        contenders = complete & (tested | (best & tested.any())) & unbeaten
+        return best & contenders, contenders
 
     def untested(self) -> dict[str, list[str]]:
         """By reason, the methods with an untested pair: those with no test at all, if there are such."""
@@ -181,17 +233,38 @@ class Column:
                 s.mean - s.margin,
                 s.mean + s.margin,
                 s.mark,
-                s.tied,
+                s.contender,
             )
             for m, s in self.standings.items()
         )
         return dict(zip(SUMMARY_FIELDS, zip(*rows, strict=True), strict=True))
 
 
-def _offsets(sample: Sample, aim: float) -> Sample:
+def _offsets(sample: Tested, aim: float) -> Tested:
     """The values less `aim`, mirrored so that their mean is the distance of the sample's mean from `aim`."""
-    sign = 1 if sum(sample.values()) / len(sample) >= aim else -1
-    return {unit: sign * (value - aim) for unit, value in sample.items()}
+    return sample.less(aim) if sample.mean >= aim else -sample.less(aim)
+
+
+@np.errstate(all="ignore")
+def _of_distances(gaps: Differences, mirrored: Differences) -> Differences:
+    """The test of distances from an aim. `mirrored` tests the same offsets, followed by their negatives.
+
+    Speakers move all methods alike, so two that are equally far on either side of the aim can land on one
+    side, with a steady gap. The sum of their distances must therefore be significant too. Where that test
+    is the weaker one, a pair gets the errors with which its gap has the same p-value.
+    """
+    size = len(gaps.test)
+    sums = np.s_[:size, size:]
+    weaker = mirrored.tail[sums] > gaps.tail
+    shrinking = (gaps.difference / mirrored.difference[sums]) ** 2
+    errors = tuple(
+        Variance(
+            np.where(weaker, theirs.value[sums] * shrinking, own.value),
+            np.where(weaker, theirs.freedom[sums], own.freedom),
+        )
+        for own, theirs in zip(gaps.errors, mirrored.errors, strict=True)
+    )
+    return replace(gaps, errors=errors)
 
 
 def stacked(parts: Iterable[Mapping[str, Any]], fields: list[str]) -> pd.DataFrame:

@@ -24,18 +24,18 @@ class Cell:
     interval: str = ""
     mark: str = ""
     best: bool = False
-    tied: bool = False
+    contender: bool = False
     method: str = ""
 
 
 @dataclass(frozen=True)
 class Panel:
-    """The rows for one target. `footer` rows keep their place, and `ties` names the tied methods."""
+    """The rows for one target. `footer` rows keep their place, and `leaders` names the best methods."""
 
     title: str
     rows: list[list[Cell]]
     footer: list[list[Cell]] = field(default_factory=list)
-    ties: str = ""
+    leaders: str = ""
 
 
 @dataclass(frozen=True)
@@ -63,10 +63,10 @@ class Table:
     @property
     def typeset_notes(self) -> list[str]:
         """The notes for a format that has bold type."""
-        bold = any(cell.tied for panel in self.panels for row in panel.rows for cell in row)
+        bold = any(cell.contender for panel in self.panels for row in panel.rows for cell in row)
         return [
-            "Bold is the best mean, baselines aside, and underlined ties with it. No row significantly beats "
-            "those."
+            "Bold is the best mean, baselines aside, and underlined is not shown to differ from it. No row "
+            "significantly beats those."
         ] * bold + self.notes
 
 
@@ -134,7 +134,7 @@ def score_cell(column: Column | None, method: str, decimals: int = 3) -> Cell:
         deviation = digits(standing.deviation, decimals)
         interval = f"[{digits(mean - half, decimals)}, {digits(mean + half, decimals)}]"
     return Cell(
-        digits(mean, decimals), mean, deviation, interval, standing.mark, standing.best, standing.tied
+        digits(mean, decimals), mean, deviation, interval, standing.mark, standing.best, standing.contender
     )
 
 

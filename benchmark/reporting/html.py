@@ -23,13 +23,12 @@ def as_html(document: Document, pictures: Sequence[Picture] = ()) -> str:
         for title, columns in document.columns.items()
         if (own := [_matrix(metric, column) for metric, column in columns.items() if len(column.methods) > 1])
     ]
-    rules = next((column.rules for each in document.columns.values() for column in each.values()), None)
     return environment.get_template("page.html").render(
         document=document,
         pictures=[(picture, base64.b64encode(picture.png).decode()) for picture in pictures],
         colours={method: look.colour for method, look in looks(document.methods).items()},
         tests=tests,
-        procedure=rules and procedure(rules),
+        procedure=procedure(list(document.columns.items())),
     )
 
 

@@ -175,7 +175,7 @@ def _cell(cell: Cell, deviation: str, marked: bool) -> str:
     text = escape(cell.text)
     if cell.value is not None:
         text = text.replace("-", "$-$")
-    if cell.tied:
+    if cell.contender:
         text = rf"\textbf{{{text}}}" if cell.best else rf"\underline{{{text}}}"
     if deviation:
         shown = rf"\,\scriptsize$\pm${cell.deviation or deviation}"

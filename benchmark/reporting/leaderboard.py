@@ -18,15 +18,15 @@ def leaderboard(results: Results, section: Section) -> Table:
     """Every method by every metric, with a panel for each target."""
     panels = []
     for target in section.targets:
-        best = section.best.get(target) if results.rules.over == "seeds" else None
+        best = section.best.get(target) if results.rules_of(section).cells == "seeds" else None
         blanks = [Cell("")] * len(method_axes(results, [section]))
         footer = (
             [[Cell("(best possible)"), *blanks, *(number(best.get(m)) for m in results.better)]]
             if best
             else []
         )
-        ties = statements.ties(results.columns(section, target))
-        panels.append(Panel(target, _rows(results, section, target, [section]), footer, ties))
+        leaders = statements.leaders(results.columns(section, target))
+        panels.append(Panel(target, _rows(results, section, target, [section]), footer, leaders))
     notes = [*mark_notes(results, [section]), *statements.experiment(results, [section])]
     if any(cell.text == "-" for panel in panels for row in panel.rows for cell in row):
         notes.append(
@@ -121,7 +121,9 @@ def mark_notes(results: Results, sections: Sequence[Section], metrics: Sequence[
         for metric, text in results.task.metric_cautions(sections)
         if metric in metrics or not metrics
     ]
-    notes += statements.statistics(panels, results.rules, results.record.baselines)
+    notes += statements.statistics(panels, results.record.baselines)
+    if any(section.groups and results.rules_of(section).over == "both" for section in sections):
+        notes.append("Speakers who are held out together, such as those of one session, count as one.")
     for metric in results.record.metrics:
         methods = {m for section in sections for m in results.unscored.get((section.place, metric), ())}
         if methods and (metric in metrics or not metrics):

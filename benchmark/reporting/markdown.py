@@ -45,7 +45,7 @@ def _table(table: Table, width: int | None, text: Text) -> list[str]:
             *([_cell(cell, text) for cell in row] for row in panel.rows + panel.footer),
         ]
         blocks += [panel.title and f"### {text(panel.title)}", *_fit(rows, table.labels, width)]
-        blocks.append(text(panel.ties))
+        blocks.append(text(panel.leaders))
     return [*blocks, "\n".join(f"- {text(note)}" for note in table.notes)]
 
 

@@ -6,18 +6,22 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
+from itertools import compress
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
 
 from ..base.files import cache_folder, digest, write_atomically
 from ..base.fingerprint import fingerprint
 from ..base.parallel import in_threads
 from ..data.labels import Labels
-from ..evaluation.scoring import Scores
 from ..evaluation.standings import SUMMARY_FIELDS, TEST_FIELDS, Column, Rules, stacked
+from ..evaluation.sums import Breakdown, Key, Scores, Speakers, Summed, break_down
 from ..models.prediction import Prediction
-from ..storage.metric_scores import Row, read_metric, scores_key
+from ..storage.metric_scores import Row, breakdowns, read_metric, scores_key
 from ..storage.plan_record import Entry, PlanRecord, Section
 from ..storage.store import Store, Truth
 from .document import Picture, Table
@@ -27,6 +31,10 @@ PLACE = ["train_corpus", "test_corpus", "partition"]
 Draw = Callable[[], Iterator[Picture]]
 #: A task's own tables, CSV files and figures.
 Parts = tuple[list[Table], dict[str, pd.DataFrame], Draw]
+#: The speakers who are held out together.
+Groups = tuple[tuple[str, ...], ...]
+#: One run's part in a column: its scores, and the index of the column's among them.
+_Cell = tuple[Entry, Breakdown, int]
 
 
 class ReportedTask(ABC):
@@ -35,7 +43,7 @@ class ReportedTask(ABC):
     name: str
     #: For each metric "greater", "less" or the value to be nearest to.
     better: Mapping[str, str | float]
-    #: The unit of the tests, unless the user gives one.
+    #: What the tests are over by default, where there are too few speakers to test over both.
     over: str
     #: The rule by which a model is chosen, which is stated under every table.
     selection: str
@@ -47,6 +55,12 @@ class ReportedTask(ABC):
         self, labels: Labels, prediction: Prediction, targets: tuple[str, ...], groups: Iterable[Any]
     ) -> list[Scores]:
         """The scores of each group of rows, which is a slice or an array of indices."""
+
+    @abstractmethod
+    def summed(
+        self, labels: Labels, prediction: Prediction, targets: tuple[str, ...]
+    ) -> Iterable[tuple[Key, Summed]]:
+        """The sufficient statistics of those scores."""
 
     @abstractmethod
     def report_parts(self, results: "Results") -> Parts:
@@ -63,31 +77,47 @@ class Scorer:
     def __init__(self, store: Store, task: ReportedTask) -> None:
         self._store, self._task, self._code = store, task, fingerprint(Scorer, type(task))
         self.truth = lru_cache(maxsize=4)(store.read_truth)
-        self._labels_key = cache(store.content_key)
+        self.speakers = lru_cache(maxsize=4)(self._speakers)
+        self._labels_key = cache(self._key)
 
     def __call__(self, entry: Entry) -> list[Row]:
-        """The scores over the whole partition, whose speaker is None, and over each speaker's recordings."""
-        self._store.require(entry.labels)
-        self._store.require(entry.predictions)
-        key = digest(self._code, self._labels_key(entry.labels), self._store.content_key(entry.predictions))
-        path = cache_folder() / f"scores/{key}.json"
-        with suppress(OSError, ValueError):
-            return [tuple(row) for row in json.loads(path.read_bytes())]
+        """The scores over the whole partition, whose speaker is None."""
+        scores = self.breakdown(entry)
+        return [(None, *key, value) for key, value in zip(scores.keys, scores.pooled.tolist(), strict=True)]
+
+    def breakdown(self, entry: Entry, groups: Groups = ()) -> Breakdown:
+        """All of an entry's scores. The speakers of each of `groups` are left out together."""
+        key = digest(self._code, self._labels_key(entry.labels), self._key(entry.predictions), groups)
+        path = cache_folder() / f"scores/{key}.safetensors"
+        with suppress(OSError, SafetensorError):
+            arrays = load(path.read_bytes())
+            keys, speakers = json.loads(arrays.pop("names").tobytes())
+            return Breakdown([tuple(key) for key in keys], speakers, **arrays)
         prediction, truth = self.read(entry)
-        groups: dict[str | None, Any] = {None: slice(None), **truth.speaker_rows}  # type: ignore[dict-item]
-        found = self._task.score_groups(truth.labels, prediction, truth.targets, groups.values())
-        rows = [
-            (speaker, target, metric, value)
-            for speaker, scores in zip(groups, found, strict=True)
-            for (target, metric), value in scores.items()
-        ]
+        metrics = self._task.summed(truth.labels, prediction, truth.targets)
+        scores = break_down(metrics, self.speakers(entry.labels, groups))
+        arrays = {name: each for name, each in vars(scores).items() if isinstance(each, np.ndarray)}
+        arrays["names"] = np.frombuffer(json.dumps([scores.keys, scores.speakers]).encode(), np.uint8)
         with suppress(OSError):
-            write_atomically(path, json.dumps(rows))
-        return rows
+            write_atomically(path, save(arrays))
+        return scores
 
     def read(self, entry: Entry) -> tuple[Prediction, Truth]:
         """An entry's prediction, and the labels of its targets."""
         return self._store.read_prediction(entry.predictions, self.truth(entry.labels))
+
+    def _speakers(self, labels: str, groups: Groups) -> Speakers:
+        truth = self.truth(labels)
+        return Speakers.of(truth.speakers, truth.rows, groups)
+
+    def _key(self, name: str) -> str:
+        self._store.require(name)
+        return self._store.content_key(name)
+
+
+def groups_by_place(record: PlanRecord) -> dict[object, Groups]:
+    """Each section's groups of speakers."""
+    return {section.place: tuple(map(tuple, section.groups)) for section in record.sections}
 
 
 class Results:
@@ -97,52 +127,73 @@ class Results:
         self, store: Store, task: ReportedTask, over: str | None = None, correction: str = "holm"
     ) -> None:
         self.store, self.record, self.scorer = store, PlanRecord.read(store), Scorer(store, task)
-        self.task = task
-        over = over or self.record.over
-        self.rules = rules = Rules(self.task.over if over == "auto" else over, correction)
+        self.task, self.rules = task, Rules(over or self.record.over, correction)
+        #: For each metric "greater", "less" or the value to be nearest to.
+        self.better = {**task.better, **self.record.metrics}
         self._entries: dict[object, list[Entry]] = defaultdict(list)
         for entry in self.record.entries:
             self._entries[entry.place].append(entry)
-        finished = [entry for entry in self.record.entries if entry.status == "finished"]
-        # In the order of their labels, so that each file of them is read once.
-        order = sorted(range(len(finished)), key=lambda index: finished[index].labels)
-        rows = dict(zip(order, in_threads(self.scorer, [finished[index] for index in order]), strict=True))
         #: By place and a plugin's metric, the methods with a run that was added without the plugin.
         self.unscored: dict[tuple[object, str], set[str]] = defaultdict(set)
-        for metric in self.record.metrics:
-            stored = read_metric(store, metric)[1]
-            for index, entry in enumerate(finished):
-                key = scores_key(store, entry)
-                rows[index] = rows[index] + stored.get(key, [])
-                if key not in stored:
-                    self.unscored[entry.place, metric].add(entry.method)
-        self._scored = [(entry, rows[index]) for index, entry in enumerate(finished)]
-        #: For each metric "greater", "less" or the value to be nearest to.
-        self.better = {**task.better, **self.record.metrics}
+        self._scored = list(self._score())
 
-        cells = defaultdict(list)
-        for entry, own in self._scored:
+        cells: dict[tuple[object, str, str], list[_Cell]] = defaultdict(list)
+        self._speakers: dict[object, int] = defaultdict(int)
+        for entry, scores in self._scored:
             place = entry.place
-            for speaker, target, metric, value in own:
-                if (speaker is None) == (rules.over == "seeds"):
-                    unit = entry.seed if speaker is None else speaker
-                    cells[place, target, metric].append((entry.method, unit, value))
+            self._speakers[place] = max(self._speakers[place], len(scores.speakers))
+            for index, key in enumerate(scores.keys):
+                cells[place, *key].append((entry, scores, index))
         self._columns = {
             (section.place, target): {
-                metric: Column(
-                    scores,
-                    better,
-                    rules,
-                    self.record.baselines,
-                    self._incomplete(section, metric, scores),
-                    metric,
-                )
-                for metric, better in self.better.items()
-                if (scores := cells.get((section.place, target, metric)))
+                metric: column
+                for metric in self.better
+                if (column := self._column(section, metric, cells[section.place, target, metric]))
             }
             for section in self.record.sections
             for target in section.targets
         }
+
+    def _score(self) -> Iterator[tuple[Entry, Breakdown]]:
+        """Each finished entry with the task's scores, and again with those of each plugin's metric."""
+        finished = [entry for entry in self.record.entries if entry.status == "finished"]
+        groups = groups_by_place(self.record)
+        # In the order of their labels, so that each file of them is read once.
+        order = sorted(range(len(finished)), key=lambda index: finished[index].labels)
+        found = in_threads(lambda at: self.scorer.breakdown(finished[at], groups[finished[at].place]), order)
+        own = dict(zip(order, found, strict=True))
+        plugins = {metric: read_metric(self.store, metric)[1] for metric in self.record.metrics}
+        for index, entry in enumerate(finished):
+            yield entry, own[index]
+            key = scores_key(self.store, entry) if plugins else ""
+            for metric, stored in plugins.items():
+                if key not in stored:
+                    self.unscored[entry.place, metric].add(entry.method)
+                yield from ((entry, scores) for scores in breakdowns(stored.get(key, [])))
+
+    def rules_of(self, section: Section) -> Rules:
+        """The rules of a section's tests. Speakers who all form one group cannot be left out."""
+        speakers = self._speakers[section.place]
+        one_group = any(len(group) == speakers for group in section.groups)
+        return self.rules.given(1 if one_group else speakers, self.task.over)
+
+    def _column(self, section: Section, metric: str, cells: list[_Cell]) -> Column | None:
+        rules, jackknives = self.rules_of(section), defaultdict(list)
+        values: list[tuple[str, Any, float]] = []
+        for entry, scores, at in cells:
+            if rules.over == "speakers":
+                alone = zip(scores.speakers, scores.alone[at].tolist(), strict=True)
+                values += [(entry.method, *each) for each in compress(alone, scores.has_alone[at])]
+            else:
+                values.append((entry.method, entry.seed, scores.pooled[at].item()))
+            if rules.over == "both":
+                jackknives[entry.method].append(scores.jackknife(at))
+        if not values:
+            return None
+        incomplete = self._incomplete(section, metric, values)
+        return Column(
+            values, self.better[metric], rules, self.record.baselines, incomplete, metric, jackknives
+        )
 
     def entries(self, section: Section) -> list[Entry]:
         return self._entries[section.place]
@@ -158,13 +209,9 @@ class Results:
 
     def scores(self, by_speaker: bool = False) -> pd.DataFrame:
         """`scores.csv` or `speaker_scores.csv`."""
-        fields = ["speaker", "target", "metric", "value"]
-        parts = (
-            self.keys(entry) | dict(zip(fields, zip(*own, strict=True), strict=True))
-            for entry, rows in self._scored
-            if (own := [row for row in rows if (row[0] is not None) == by_speaker])
-        )
-        return self._table(parts, [*PLACE, "method", "seed", *fields[not by_speaker :]], self.record.axes)
+        parts = (self.keys(entry) | scores.columns(by_speaker) for entry, scores in self._scored)
+        fields = ["speaker", "target", "metric", "value"] if by_speaker else ["target", "metric", "value"]
+        return self._table(parts, [*PLACE, "method", "seed", *fields], self.record.axes)
 
     def tests(self) -> pd.DataFrame:
         """`significance.csv`."""

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from typing import TypeVar
 
 from ..data.corpus import Caution
-from ..evaluation.significance import ALPHA, LOPSIDED
-from ..evaluation.standings import Column, Rules
+from ..evaluation.significance import ALPHA, LOPSIDED, ONE_SEED
+from ..evaluation.standings import Column
 from ..storage.plan_record import Flag, Section
 from .results import Results
 
@@ -14,6 +14,15 @@ T = TypeVar("T")
 #: Each panel's columns by metric, with the panel's title.
 Panels = Sequence[tuple[str, Mapping[str, Column]]]
 _MOST_NAMED = 12
+#: What each kind of test leaves out.
+_LIMITS = {
+    "both": "Tests and intervals over seeds and speakers add how a score varies between speakers, by leaving "
+    "out one at a time. They take the training speakers as given.",
+    "seeds": "A test over seeds shows how training varies, and leaves out how speakers do: its marks hold "
+    "for these speakers, and may not hold for others.",
+    "speakers": "Each speaker is scored alone and averaged over the seeds, so the test takes the trained "
+    "models as given.",
+}
 
 
 def grouped(pairs: Iterable[tuple[T, str]]) -> dict[T, list[str]]:
@@ -30,36 +39,72 @@ def listed(names: Collection[str], separator: str = ", ") -> str:
     return separator.join(list(names)[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
-def unit(panels: Panels, rules: Rules) -> str:
-    """As in `seeds (n = 10)`."""
-    sizes = {s.n for _, each in panels for column in each.values() for s in column.standings.values()} or {0}
-    return f"{rules.over} (n = {' to '.join(map(str, sorted({min(sizes), max(sizes)})))})"
+def _columns(panels: Panels) -> list[Column]:
+    return [column for _, each in panels for column in each.values()]
 
 
-def procedure(rules: Rules) -> str:
-    test = "Welch t-tests over seeds" if rules.over == "seeds" else "t-tests paired over speakers"
-    correction = "Holm's correction over the column's ordered pairs"
-    return (
-        f"one-tailed {test} at {ALPHA}, with {correction if rules.correction == 'holm' else 'no correction'}"
+def _counted(name: str, sizes: Collection[int]) -> str:
+    ends = {min(sizes, default=0), max(sizes, default=0)}
+    return f"{name} (n = {' to '.join(map(str, sorted(ends)))})"
+
+
+def unit(panels: Panels) -> str:
+    """What the means are over, as in `seeds (n = 10)`."""
+    sizes = defaultdict(list)
+    for column in _columns(panels):
+        sizes[column.rules.cells] += [standing.n for standing in column.standings.values()]
+    return " or ".join(_counted(name, own) for name, own in sizes.items()) or _counted("seeds", [])
+
+
+def _speakers(columns: Sequence[Column]) -> str:
+    counts = [sample.jackknife.n for column in columns for sample in column.samples.values()]
+    return _counted("speakers", [n for n in counts if n])
+
+
+def intervals(panels: Panels) -> str:
+    """What the error bars are."""
+    text = f"Means and 95 % intervals over {unit(panels)}"
+    if both := [column for column in _columns(panels) if column.rules.over == "both"]:
+        where = "" if len(both) == len(_columns(panels)) else ", where there are five or more"
+        text += (
+            f" and {_speakers(both)}{where}. The methods share their speakers, so two intervals can overlap "
+            "although the paired test shows a difference"
+        )
+    return f"{text}."
+
+
+def procedure(panels: Panels) -> str:
+    """The tests and their correction."""
+    columns = _columns(panels)
+    used = {column.rules.over for column in columns}
+    names = {
+        "both": f"t-tests over seeds and {_speakers(columns)} together",
+        "seeds": "Welch t-tests over seeds",
+        "speakers": "t-tests paired over speakers",
+    }
+    tests = " or, with fewer than five speakers, ".join(name for over, name in names.items() if over in used)
+    correction = (
+        "no correction" if _uncorrected(panels) else "Holm's correction over the column's ordered pairs"
     )
+    return f"one-tailed {tests or 't-tests'} at {ALPHA}, with {correction}"
 
 
-def statistics(panels: Panels, rules: Rules, baselines: Sequence[str]) -> Iterator[str]:
+def _uncorrected(panels: Panels) -> bool:
+    return any(column.rules.correction == "none" for column in _columns(panels))
+
+
+def statistics(panels: Panels, baselines: Sequence[str]) -> Iterator[str]:
     """How the cells and the marks are made, and where there is no test."""
     columns = [(title, metric, column) for title, each in panels for metric, column in each.items()]
-    limit = {
-        "seeds": "Seeds show how training varies, not how speakers do.",
-        "speakers": "Each speaker is scored alone and averaged over the seeds, so the test takes the trained "
-        "models as given.",
-    }
-    yield f"Cells are the mean ± standard deviation over {unit(panels, rules)}. {limit[rules.over]}"
+    limits = dict.fromkeys(_LIMITS[column.rules.over] for *_, column in columns)
+    yield " ".join([f"Cells are the mean ± standard deviation over {unit(panels)}.", *limits])
     aims = {metric: column.better for _, metric, column in columns if not isinstance(column.better, str)}
     present = [
         baseline for baseline in baselines if any(baseline in column.standings for *_, column in columns)
     ]
     yield (
-        f"** is better than all other methods in its column, and * better than some: {procedure(rules)}."
-        + (" Uncorrected, equal methods often get marks." if rules.correction == "none" else "")
+        f"** is better than all other methods in its column, and * better than some: {procedure(panels)}."
+        + (" Uncorrected, equal methods often get marks." if _uncorrected(panels) else "")
         + "".join(f" {metric} is tested by its mean's distance from {aim:g}." for metric, aim in aims.items())
         + (f" Baselines stay out of the marks: {listed(present)}." if present else "")
     )
@@ -68,6 +113,11 @@ def statistics(panels: Panels, rules: Rules, baselines: Sequence[str]) -> Iterat
     missing = ((why, name) for *_, c in columns for why, names in c.untested().items() for name in names)
     for reason, methods in grouped(missing).items():
         yield f"Some comparisons of {listed(methods)} have no test, and so no mark: {reason}."
+    if any(c.rules.over == "both" and ONE_SEED in c.untested() for *_, c in columns):
+        yield (
+            "One seed cannot show that a method is deterministic, so run two. A test over speakers alone "
+            "needs only one, and takes the trained models as given."
+        )
     if raised := listed([baseline for baseline in present if any(baseline in c.raised for *_, c in columns)]):
         yield f"A negative CCC of {raised} is tested as 0, which is chance."
     for baseline in present:
@@ -98,11 +148,14 @@ def _some(titles: Sequence[str], total: int) -> str:
     return "; ".join(titles) if len(titles) < 3 else f"in {len(titles)} of {total} cases"
 
 
-def ties(columns: Mapping[str, Column]) -> str:
-    """Which methods tie with the best, in words."""
-    tied = ((listed([m for m, s in c.standings.items() if s.tied]), metric) for metric, c in columns.items())
-    parts = [f"{methods} ({', '.join(metrics)})" for methods, metrics in grouped(tied).items() if methods]
-    return f"Best, or tied with it: {'; '.join(parts)}." if parts else ""
+def leaders(columns: Mapping[str, Column]) -> str:
+    """The best methods and those that are not shown to differ from them, in words."""
+    found = (
+        (listed([method for method, standing in column.standings.items() if standing.contender]), metric)
+        for metric, column in columns.items()
+    )
+    parts = [f"{methods} ({', '.join(metrics)})" for methods, metrics in grouped(found).items() if methods]
+    return f"Best, or not shown to differ from it: {'; '.join(parts)}." if parts else ""
 
 
 def experiment(

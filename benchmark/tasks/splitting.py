@@ -50,6 +50,13 @@ class CorpusSplits:
     def speakers(self, positions: np.ndarray) -> list[str]:
         return sorted({recording.speaker for recording in self.take(positions)})
 
+    def speaker_groups(self, positions: np.ndarray) -> list[list[str]]:
+        """The groups of two or more speakers who are held out together."""
+        members: dict[str, set[str]] = {}
+        for recording in self.take(positions):
+            members.setdefault(recording.group or recording.speaker, set()).add(recording.speaker)
+        return sorted(sorted(own) for own in members.values() if len(own) > 1)
+
     def speakers_note(self, partition: str) -> str:
         """A sentence that names the speakers who are reported."""
         names = self.speakers(self.reported[partition])

@@ -19,7 +19,7 @@ from .styles import MethodStyles
 _VERDICTS = {
     "row is better": "#1f3b5c",
     "row is worse": "#f0c987",
-    "not significant": "#dfe2e6",
+    "not shown to differ": "#dfe2e6",
     "no test": "#ffffff",
 }
 
@@ -43,8 +43,7 @@ def intervals(results: Results, section: Section) -> Iterator[Picture]:
             ylim=(len(cast.methods) - 0.4, -0.6),
         )
         axes.grid()
-    unit = statements.unit(panels_of(results, [section]), results.rules)
-    caption = f"Means and 95 % intervals over {unit}, with the table's marks at the right."
+    caption = f"{statements.intervals(panels_of(results, [section]))} The table's marks are at the right."
     yield canvas.picture(
         f"scores-{section.title}", "Scores", caption, cast.remark, footer(results, [section])
     )
@@ -75,11 +74,11 @@ def significance(results: Results, section: Section) -> Iterator[Picture]:
         axes.spines[:].set_visible(False)
         axes.tick_params(length=0)
     canvas.legend({name: Patch(fc=colour, ec="#999", lw=0.4) for name, colour in _VERDICTS.items()})
-    unit = statements.unit(panels_of(results, [section]), results.rules)
+    panels = panels_of(results, [section])
     caption = (
         "Each row's method against the one with the column's number, by "
-        f"{statements.procedure(results.rules)}. "
-        f"The unit is {unit}. Pairs with a baseline are corrected apart."
+        f"{statements.procedure(panels)}. "
+        f"The means are over {statements.unit(panels)}. Pairs with a baseline are corrected apart."
     )
     yield canvas.picture(
         f"significance-{section.title}", "Significance", caption, cast.remark, footer(results, [section])

@@ -1,13 +1,12 @@
 """The F-score, and how the categorical task's labels lie in a stored partition."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 
 import numpy as np
 
 from ...data.labels import Labels
-from ...metrics import f_scores
+from ...evaluation.sums import Key, Scores, Summed, score_rows
 from ...models.prediction import Prediction
 
 PERCEIVED, METRIC = "perceived", "f1"
@@ -43,15 +42,23 @@ class Layout:
 
 def score_groups(
     labels: Labels, prediction: Prediction, targets: tuple[str, ...], groups: Iterable[slice | np.ndarray]
-) -> list[dict[tuple[str, str], float]]:
+) -> list[Scores]:
     """For each group of rows, the F-score of the emotions that occur in it, and their mean."""
-    layout, results = Layout.of(targets), []
-    truth, predicted = layout.present(labels.mean), layout.present(prediction.mean)
-    for rows in groups:
-        scores: dict[tuple[str, str], float] = {}
-        for kind, values in zip(layout.label_types, f_scores(truth[rows], predicted[rows]), strict=True):
-            own = {name: float(v) for name, v in zip(layout.emotions, values, strict=True) if not np.isnan(v)}
-            own |= {MEAN: fmean(own.values())} if own else {}
-            scores |= {(f"{kind}/{name}", METRIC): value for name, value in own.items()}
-        results.append(scores)
-    return results
+    return score_rows(summed(labels, prediction, targets), groups)
+
+
+def summed(labels: Labels, prediction: Prediction, targets: tuple[str, ...]) -> Iterator[tuple[Key, Summed]]:
+    """The sufficient statistics of each emotion's F-score, and of their mean."""
+    layout = Layout.of(targets)
+    truth, predicted = (layout.present(side.mean).transpose(1, 2, 0) for side in (labels, prediction))
+    for kind, true, said in zip(layout.label_types, truth, predicted, strict=True):
+        for name, *terms in zip(layout.emotions, true, said, true & said, strict=True):
+            yield (f"{kind}/{name}", METRIC), Summed(terms, _mean_f_score)
+        terms = [true.any(axis=0), *true, *said, *(true & said)]
+        yield (f"{kind}/{MEAN}", METRIC), Summed(terms, lambda sums: _mean_f_score(sums[1:]))
+
+
+def _mean_f_score(sums: np.ndarray) -> np.ndarray:
+    """From each emotion's positives, then each one's predicted positives, then each one's hits."""
+    positives, predicted, hits = np.split(sums, 3)
+    return (2 * hits / (positives + predicted).clip(min=1)).sum(axis=0) / np.count_nonzero(positives, axis=0)

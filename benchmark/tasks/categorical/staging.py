@@ -169,6 +169,7 @@ def _staged(source: LoadedCorpus, splits: CorpusSplits, options: Options) -> Sta
         signature=[*loudness(splits.take(labelled)), *map(float, faces)],
         flags=flags_of(_cautions(source)),
         speakers=splits.speakers(labelled),
+        groups=splits.speaker_groups(labelled),
     )
     return StagedCorpus(
         source.name,

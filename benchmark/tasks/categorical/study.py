@@ -11,9 +11,10 @@ import pandas as pd
 
 from ...base.files import digest
 from ...evaluation.significance import anova, holm, paired
+from ...metrics import f_scores
 from ...reporting.results import Results
 from ...storage.plan_record import Section, spelled
-from .scoring import UNANIMOUS, Layout, f_scores
+from .scoring import UNANIMOUS, Layout
 
 ALL = "all"
 _TEST_FIELDS = ["subset", "label_type", "test", "effect", "method_a", "method_b", "n", "difference"]

@@ -87,7 +87,7 @@ def by_emotion(results: Results, section: Section, metric: str) -> Table:
             for method, cell in method_cells(results, section).items()
         ]
         mean = columns.get(MEAN)
-        panels.append(Panel(kind, rows, ties=statements.ties({MEAN: mean} if mean else {})))
+        panels.append(Panel(kind, rows, leaders=statements.leaders({MEAN: mean} if mean else {})))
     notes = [*mark_notes(results, [section], [metric]), *statements.experiment(results, [section])]
     name, title = metric, metric
     if built_in:

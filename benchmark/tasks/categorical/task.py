@@ -37,6 +37,7 @@ class Categorical(Task):
     predict_settings = {"one_speaker": bool}  # noqa: RUF012
     stage = staticmethod(staging.stage)
     score_groups = staticmethod(scoring.score_groups)
+    summed = staticmethod(scoring.summed)
 
     def default_splits(
         self, source: LoadedCorpus, folds: Folds, report: Sequence[str]

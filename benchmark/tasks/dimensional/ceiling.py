@@ -12,7 +12,8 @@ from ...base.ragged import row_batches
 from ...data.corpus import RaterModel
 from ...data.labels import RATERS_FOR_SPREAD, RATERS_FOR_T, Labels
 from ...data.partition import Partition
-from ...evaluation.scoring import AVERAGED, METRICS, Scores, averages, row_values
+from ...evaluation.scoring import AVERAGED, METRICS, averages, row_values
+from ...evaluation.sums import Scores
 from ...models.distributions import Distribution, Gaussian, GaussianMixture
 
 

@@ -59,6 +59,7 @@ def section(source: Protocol, test: Protocol, partition: str, steps: Postprocess
         flags=flags,
         speakers=test.splits.speakers(test.splits.reported[partition]),
         target_flags=_target_flags(test, part),
+        groups=test.splits.speaker_groups(test.splits.reported[partition]),
     )
 
 

@@ -40,6 +40,7 @@ class Dimensional(Task):
     options = Options
     stage = staticmethod(staging.stage)
     score_groups = staticmethod(scoring.score_groups)
+    summed = staticmethod(scoring.summed)
     read_predictions = staticmethod(external.read_prediction)
 
     def default_splits(

@@ -29,14 +29,14 @@ def compared(folder, metric="ccc_mean", **methods):
 @pytest.mark.parametrize("baseline", [[0.5] * 3, [0.5]])
 def test_a_method_behind_a_baseline_without_a_test_is_not_bold(tmp_path, baseline):
     _, markdown, latex = compared(tmp_path, constant=baseline, steady=[0.4] * 3, noisy=0.1 + 20 * NOISE)
-    assert "Best, or tied" not in markdown
+    assert "Best, or not shown" not in markdown
     assert r"\textbf{0.4" not in latex
     assert r"\underline{" not in latex
 
 
 def test_methods_that_only_rounding_parts_are_best_together(tmp_path):
     markdown = compared(tmp_path, constant=[0] * 3, a=[0.4] * 3, b=[0.4 + 1e-7] * 3, c=0.1 + NOISE)[1]
-    assert "Best, or tied with it: a, b (" in markdown
+    assert "Best, or not shown to differ from it: a, b (" in markdown
 
 
 def test_the_note_on_a_baseline_speaks_only_of_tested_methods(tmp_path):

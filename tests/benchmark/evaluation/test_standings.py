@@ -19,7 +19,9 @@ def stars(*arguments, **keywords):
 
 
 def ties(**keywords):
-    return [method + "!" * each.best for method, each in column(**keywords).standings.items() if each.tied]
+    return [
+        method + "!" * each.best for method, each in column(**keywords).standings.items() if each.contender
+    ]
 
 
 def test_marks_follow_each_metrics_direction():

@@ -60,7 +60,7 @@ def _transfer_map(results: Results, matrix: Matrix, metric: str) -> Iterator[Pic
     canvas.figure.supylabel("trained on")
     canvas.figure.suptitle(f"{heading(metric, BETTER[metric])}, by test corpus", size=8)
     caption = (
-        f"Mean {metric} over {statements.unit(panels_of(results, sections), results.rules)}, by training "
+        f"Mean {metric} over {statements.unit(panels_of(results, sections))}, by training "
         "corpus (rows) and test corpus (columns). Each target has its own colour scale."
         + " The loss is a share of the column's matched score."
         * metric.startswith("ccc")
@@ -115,7 +115,7 @@ def method_grid(results: Results, section: Section) -> Iterator[Picture]:
         axes.set_xlabel(short(last))
     canvas.figure.supylabel(wrapped(", ".join(["method"] * several + down), 40))
     caption = (
-        f"Means over {statements.unit(panels_of(results, [section]), results.rules)}, with the table's "
+        f"Means over {statements.unit(panels_of(results, [section]))}, with the table's "
         f"marks, by {' and '.join(down)} (rows) and {last} (columns). Each panel has its own colour scale."
     )
     title = (
@@ -190,8 +190,7 @@ def _curves(
     for axes in canvas.axes[-1]:
         axes.set_xlabel(short(axis))
     canvas.legend({short(names[m]) if names else name: cast.line(m) for m, name in cast.names.items()})
-    unit = statements.unit(panels_of(results, sections), results.rules)
-    caption = f"Means and 95 % intervals over {unit}. The values of {axis} are evenly spaced."
+    caption = f"{statements.intervals(panels_of(results, sections))} The values of {axis} are evenly spaced."
     yield canvas.picture(
         f"{axis}-{place}",
         f"Scores by {axis}",
