@@ -34,9 +34,13 @@ class Shares(NeuralMethod):
     def loss(self, output: Output, labels: Labels) -> Tensor:
         loc, scale, weights = (output.parameters[name][:, :, None] for name in ("loc", "scale", "weights"))
         # [rows, targets, raters, levels]
-        logs = weights.clip(min=1e-12).log() - ((labels.ratings[..., None] - loc) / scale).square() / 2
+        exponents = ((labels.ratings[..., None] - loc) / scale).square() / -2
+        # Only the sum has a gradient, so this is faster than logsumexp. So is an exp that does not underflow.
+        nearest = exponents.amax(-1, keepdim=True)
+        kernels = (exponents - nearest).clip(min=-50).exp()
+        logs = (kernels @ weights.clip(min=1e-12).mT).log() + nearest
         concordance = ccc_mean_loss(output, labels) + ccc_std_loss(output, labels)
-        return self.concordance_weight * concordance - labels.average(logs.logsumexp(-1)).mean()
+        return self.concordance_weight * concordance - labels.average(logs.squeeze(-1)).mean()
 
 
 class _Shares(nn.Module):

@@ -53,6 +53,13 @@ def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
 
 
+def _weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
+    """`grad.T @ x`. oneDNN copies a transposed first operand, and autograd a transposed result."""
+    if grad.numel() <= x.numel() + grad.shape[1] * x.shape[1]:
+        return linear(grad.T, x.T)
+    return linear(x.T, grad.T).T
+
+
 class _OneDnnLinear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -65,6 +72,6 @@ class _OneDnnLinear(torch.autograd.Function):
         needs_x, needs_weight, needs_bias = ctx.needs_input_grad
         return (
             linear(grad, weight.T) if needs_x else None,
-            linear(grad.T, x.T) if needs_weight else None,
+            _weight_gradient(grad, x) if needs_weight else None,
             grad.sum(0) if needs_bias else None,
         )

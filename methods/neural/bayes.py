@@ -1,6 +1,5 @@
 """The Bayes-by-Backprop head, with its passes vectorised."""
 
-from collections.abc import Sequence
 from itertools import pairwise
 from typing import Annotated, Literal
 
@@ -13,12 +12,12 @@ from lubench.kit import Bounds, Count, Positive
 from .batches import rows_in
 from .devices import MixedPrecision
 from .heads import MIN_SPREAD, Head, Output
-from .passes import affine, next_layer, prelu
+from .layers import prelu
+from .noise import normal
+from .passes import Gaussian, affine, drawn_layer, two_layers
 
 # Up to this many rows, drawing every layer's pre-activations costs less than drawing its weights.
 _FEW_ROWS = 64
-# On a CPU, passes go in groups with about this many activations, which stay in the cache.
-_GROUP_ELEMENTS = 1 << 22
 
 
 class BayesHead(Head):
@@ -92,47 +91,41 @@ class BayesMlp(MixedPrecision):
 
     def sample(self, x: Tensor) -> Tensor:
         """[rows, inputs] -> [passes, rows, outputs]."""
-        first, *later = [(layer.mu, functional.softplus(layer.rho)) for layer in self.layers]
+        first, *later = [Gaussian(layer.mu, functional.softplus(layer.rho)) for layer in self.layers]
         if self.window is not None:
-            windows = [
-                self._finish(affine(part, self._draw(*first)), [self._draw(*each) for each in later])
-                for part in x.split(self.window)
-            ]
+            windows = []
+            for part in x.split(self.window):
+                part = drawn_layer(part, first, self.passes, self.training)
+                for slopes, weights in zip(self.slopes, later, strict=True):
+                    part = drawn_layer(prelu(part, slopes), weights, self.passes, self.training)
+                windows.append(part)
             return torch.cat(windows, dim=1)
 
         # Given its input, a layer's pre-activations are independent Gaussians. The first layer's input is
         # the same in all passes, so their moments are computed once.
-        mean, deviation = _moments(x, *first)
-        rows, width = mean.shape
+        start = _pre_activations(x, first)
+        rows, width = start.mean.shape
         if rows <= _FEW_ROWS:
-            x = self._draw(mean, deviation)
-            for slopes, posterior in zip(self.slopes, later, strict=True):
-                x = self._draw(*_moments(prelu(x, slopes), *posterior))
+            x = self._draw(start)
+            for slopes, weights in zip(self.slopes, later, strict=True):
+                x = self._draw(_pre_activations(prelu(x, slopes), weights))
             return x
 
         # Pass p reads the noise from row p on. Each row's passes are still independent, and so are each
         # pass's rows, for a thirtieth of the random numbers.
-        noise = self.lower(mean.new_empty(rows + self.passes - 1, width).normal_()).unfold(0, rows, 1).mT
-        size = max(_GROUP_ELEMENTS // mean.numel(), 1) if mean.device.type == "cpu" else self.passes
-        draws = [self._draw(*posterior).split(size) for posterior in later]
-        groups = []
-        for own, weights, *rest in zip(noise.split(size), *draws, strict=True):
-            # This layer has nearly all of the head's arithmetic, and is the only one that is worth reducing.
-            x = next_layer(self.slopes[0], weights, mean, deviation, own, self.lower)
-            groups.append(self._finish(x, rest))
-        return torch.cat(groups)
+        noise = normal(x, (rows + self.passes - 1, width), self.training).unfold(0, rows, 1).mT
+        second, third, last = later
+        second_noise, dtype = second.noise(self.passes, self.training), self.product_dtype(second.mean)
+        x = two_layers(
+            start, noise, self.slopes[0], second, second_noise, self.slopes[1], self._draw(third), dtype
+        )
+        return affine(prelu(x, self.slopes[2]), self._draw(last))
 
-    def _finish(self, x: Tensor, draws: Sequence[Tensor]) -> Tensor:
-        """Take pre-activations [passes, rows, width] through the last layers, whose weights are `draws`."""
-        for slopes, weights in zip(list(self.slopes)[-len(draws) :], draws, strict=True):
-            x = next_layer(slopes, weights, x)
-        return x
-
-    def _draw(self, mean: Tensor, deviation: Tensor) -> Tensor:
-        """One Gaussian draw of a matrix for each pass."""
-        return torch.addcmul(mean, deviation, mean.new_empty(self.passes, *mean.shape[-2:]).normal_())
+    def _draw(self, gaussian: Gaussian) -> Tensor:
+        """One draw for each pass."""
+        return gaussian.at(gaussian.noise(self.passes, self.training))
 
 
-def _moments(x: Tensor, mu: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean and deviation of a layer's pre-activations."""
-    return affine(x, mu), affine(x.square(), sigma.square()).sqrt()
+def _pre_activations(x: Tensor, weights: Gaussian) -> Gaussian:
+    """The distribution of a layer's pre-activations."""
+    return Gaussian(affine(x, weights.mean), affine(x.square(), weights.deviation.square()).sqrt())

@@ -1,18 +1,25 @@
 """Moving data to a device without waiting for it, and layers that can train in a lower precision."""
 
-from collections.abc import Callable
-
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-#: Casts a tensor to the precision of a layer's products.
-Lower = Callable[[Tensor], Tensor]
+# On a CPU, a layer with fewer weights loses as much in casts as it gains in products.
+_MIN_LOWERED_WEIGHTS = 1 << 15
 
 
 def send(tensor: Tensor, device: torch.device | str) -> Tensor:
     """A copy on `device`. From pinned memory, the host need not wait until a GPU gets to it."""
     pinned = tensor.pin_memory() if torch.device(device).type == "cuda" else tensor
     return pinned.to(device, non_blocking=True)
+
+
+def arrays(*tensors: Tensor) -> list[np.ndarray]:
+    """NumPy's views of tensors on the CPU. It has no bfloat16, so that is seen as uint16."""
+    return [
+        (each.view(torch.uint16) if each.dtype == torch.bfloat16 else each).detach().numpy()
+        for each in tensors
+    ]
 
 
 def memory_budget(device: str) -> int:
@@ -28,6 +35,7 @@ class MixedPrecision(nn.Module):
 
     training_dtype: torch.dtype | None = None
 
-    def lower(self, tensor: Tensor) -> Tensor:
-        """`tensor` in the precision of the products."""
-        return tensor.to(self.training_dtype) if self.training_dtype and self.training else tensor
+    def product_dtype(self, weights: Tensor) -> torch.dtype:
+        """The type of the products with `weights`. It follows from their size, and never from a timing."""
+        small = weights.is_cpu and weights.numel() < _MIN_LOWERED_WEIGHTS
+        return self.training_dtype if self.training_dtype and self.training and not small else weights.dtype

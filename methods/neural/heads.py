@@ -10,6 +10,7 @@ from torch.nn import functional
 from lubench import Distribution
 from lubench.kit import Count
 
+from .layers import Linear, PRelu
 from .part import Part
 
 #: Keeps a predicted spread away from 0, where the KL divergence is infinite.
@@ -78,7 +79,7 @@ class _Mlp(nn.Module):
 
 def hidden_layers(sizes: tuple[int, ...]) -> nn.Sequential:
     """Linear layers, each with a per-unit PReLU."""
-    return nn.Sequential(*(m for a, b in pairwise(sizes) for m in (nn.Linear(a, b), nn.PReLU(b))))
+    return nn.Sequential(*(m for a, b in pairwise(sizes) for m in (Linear(a, b), PRelu(b))))
 
 
 def positive(x: Tensor) -> Tensor:

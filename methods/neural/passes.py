@@ -1,86 +1,169 @@
-"""One layer of all the Bayesian head's passes: a PReLU, then each pass's own weights."""
+"""Layers of the Bayesian head, for all its passes. Each pass has weights of its own.
 
-from typing import Any
+A GPU takes the passes together. A CPU takes large ones in turn, so that each one's arrays stay in the cache.
+"""
+
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from .devices import Lower
+from lubench.kit import linear
 
-# With fewer activations to a pass, one batched product is faster than a loop.
+from .devices import arrays
+from .layers import prelu
+from .noise import normal, seeded_normal, seeds
+
+# With fewer activations or weights to a pass, one batched product is faster than a loop.
 _LOOP_ELEMENTS = 1 << 15
 
 
-def prelu(x: Tensor, slopes: Tensor) -> Tensor:
-    """PReLU with a slope for each entry of the last axis."""
-    return functional.prelu(x.flatten(0, -2), slopes).view(x.shape)
+class Gaussian(NamedTuple):
+    """Independent Gaussians for a matrix of weights or of pre-activations."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def noise(self, passes: int, training: bool) -> Tensor:
+        """Standard normal values, [passes, rows, columns]."""
+        return normal(self.mean, (passes, *self.mean.shape[-2:]), training)
+
+    def at(self, noise: Tensor) -> Tensor:
+        """The draws that `noise` stands for."""
+        return torch.addcmul(self.mean, self.deviation, noise)
 
 
 def affine(x: Tensor, weights: Tensor) -> Tensor:
-    """Apply weights [..., outputs, inputs + 1], whose last column is the bias."""
+    """Apply weights [outputs, inputs + 1], or one such matrix for each pass. The last column is the bias."""
     matrix, bias = weights.split([weights.shape[-1] - 1, 1], dim=-1)
+    if weights.ndim == 2:
+        return linear(x, matrix, bias.squeeze(1))
     return x @ matrix.mT + bias.mT.contiguous()
 
 
-def next_layer(
+def drawn_layer(x: Tensor, weights: Gaussian, passes: int, training: bool) -> Tensor:
+    """Apply a new draw of the weights in each pass to `x`, [rows, inputs] or [passes, rows, inputs]."""
+    if training and x.is_cpu and weights.mean.numel() >= _LOOP_ELEMENTS:
+        return _DrawnLayer.apply(x.contiguous().expand(passes, -1, -1), *weights)
+    return affine(x, weights.at(weights.noise(passes, training)))
+
+
+def two_layers(
+    x: Gaussian,
+    noise: Tensor,
     slopes: Tensor,
-    weights: Tensor,
-    mean: Tensor,
-    deviation: Tensor | None = None,
-    noise: Tensor | None = None,
-    lower: Lower = lambda tensor: tensor,
+    weights: Gaussian,
+    weights_noise: Tensor,
+    next_slopes: Tensor,
+    next_weights: Tensor,
+    dtype: torch.dtype,
 ) -> Tensor:
-    """`affine(prelu(mean + deviation * noise, slopes), weights)`, as [passes, rows, outputs].
+    """Take the pre-activations `x.at(noise)` through a PReLU and a layer twice, to [passes, rows, outputs].
 
-    `noise` is [passes, rows, inputs], and `mean` and `deviation` [rows, inputs]. Without noise, `mean` has
-    the passes' axis. The work is done in the type of `lower`'s results, and returned in that of `weights`.
+    The first layer has nearly all of the head's arithmetic. Its products may be in `dtype`.
     """
-    if mean.device.type == "cpu" and mean.shape[-2:].numel() >= _LOOP_ELEMENTS:
-        return _PassByPass.apply(slopes, weights, mean, deviation, noise, lower)
-    x = (
-        lower(mean)
-        if deviation is None or noise is None
-        else torch.addcmul(lower(mean), lower(deviation), noise)
-    )
-    return affine(prelu(x, lower(slopes)), lower(weights)).to(weights.dtype)
+    if not noise.is_cpu:
+        drawn = Gaussian(x.mean.to(dtype), x.deviation.to(dtype)).at(noise.to(dtype))
+        hidden = affine(prelu(drawn, slopes.to(dtype)), weights.at(weights_noise).to(dtype)).to(slopes.dtype)
+    elif x.mean.numel() < _LOOP_ELEMENTS:
+        hidden = affine(prelu(x.at(noise), slopes), weights.at(weights_noise))
+    else:
+        matrices, biases = next_weights.split([len(next_slopes), 1], dim=-1)
+        tensors = *x, noise, slopes, *weights, weights_noise, next_slopes, matrices.contiguous()
+        return _TwoLayers.apply(dtype, *tensors) + biases.mT
+    return affine(prelu(hidden, next_slopes), next_weights)
 
 
-class _PassByPass(torch.autograd.Function):
-    """Works in a few reused buffers, and recomputes the activations in place of keeping them."""
+class _PassWeights:
+    """A layer's `matrix` and `bias` for one pass at a time, and the sums of their posterior's gradients."""
+
+    def __init__(self, mean: Tensor, deviation: Tensor, dtype: torch.dtype) -> None:
+        self.posterior = arrays(mean, deviation)
+        self.matrix = torch.empty(len(mean), mean.shape[1] - 1, dtype=dtype)
+        self.bias = mean.new_empty(len(mean))
+        self.grads = torch.zeros_like(mean), torch.zeros_like(mean)
+
+    def draw(self, noise: Tensor) -> None:
+        from .kernels import draws
+
+        self.noise = noise
+        draws.draw_weights(*self.posterior, *arrays(noise, self.matrix, self.bias))
+
+    def backward(self, x: Tensor, grad: Tensor, bias_grad: Tensor) -> Tensor:
+        """Take the last draw's input and its output's gradient, and return the input's gradient."""
+        from .kernels import draws
+
+        draws.draw_weights_backward(*arrays(linear(grad.T, x.T), bias_grad, self.noise, *self.grads))
+        return linear(grad, self.matrix.T)
+
+
+class _DrawnLayer(torch.autograd.Function):
+    """Keeps only the seeds of the weights, and draws them again in the backward pass."""
 
     @staticmethod
-    def forward(
-        ctx: Any, slopes: Tensor, weights: Tensor, mean: Tensor, deviation: Any, noise: Any, lower: Lower
-    ) -> Tensor:
-        slopes, mean, deviation = lower(slopes), lower(mean), None if noise is None else lower(deviation)
-        ctx.save_for_backward(slopes, weights, mean, deviation, noise)
-        buffer, hidden = mean.new_empty(2, *mean.shape[-2:])
-        output = weights.new_empty(len(weights), len(buffer), weights.shape[1])
-        for p, own in enumerate(weights):
-            x = mean[p] if noise is None else torch.addcmul(mean, deviation, noise[p], out=buffer)
-            torch.clamp(x, min=0, out=hidden).lerp_(x, slopes)
-            torch.add(hidden @ lower(own[:, :-1]).T, own[:, -1].contiguous(), out=output[p])
-        return output
+    def forward(ctx: Any, x: Tensor, mean: Tensor, deviation: Tensor) -> Tensor:
+        ctx.save_for_backward(x, mean, deviation)
+        ctx.seeds = seeds(len(x))[:, None]
+        weights, noise, outputs = _PassWeights(mean, deviation, x.dtype), torch.empty_like(mean), []
+        for seed, own in zip(ctx.seeds, x, strict=True):
+            weights.draw(seeded_normal(seed, noise))
+            outputs.append(linear(own, weights.matrix, weights.bias))
+        return torch.stack(outputs)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, ...]:
+        x, mean, deviation = ctx.saved_tensors
+        weights, noise, x_grads = _PassWeights(mean, deviation, x.dtype), torch.empty_like(mean), []
+        for seed, own, own_grad, bias_grad in zip(ctx.seeds, x, grad, grad.sum(1), strict=True):
+            weights.draw(seeded_normal(seed, noise))
+            x_grads.append(weights.backward(own, own_grad, bias_grad))
+        return torch.stack(x_grads), *weights.grads
+
+
+class _TwoLayers(torch.autograd.Function):
+    """Keeps only the first layer's products, and computes the activations again in the backward pass."""
+
+    @staticmethod
+    def forward(ctx: Any, dtype: torch.dtype, *tensors: Tensor) -> Tensor:
+        from .kernels import draws
+
+        mean, deviation, noise, slopes, mu, sigma, weights_noise, next_slopes, matrices = tensors
+        weights, inputs = _PassWeights(mu, sigma, dtype), torch.empty_like(mean, dtype=dtype)
+        outputs, kept = mean.new_empty(len(noise), len(mean), matrices.shape[1]), []
+        for index, output in enumerate(outputs):
+            weights.draw(weights_noise[index])
+            draws.draw_activations(*arrays(mean, deviation, noise[index], slopes, inputs))
+            hidden = linear(inputs, weights.matrix)
+            draws.read_out(*arrays(hidden, weights.bias, next_slopes, matrices[index], output))
+            if any(ctx.needs_input_grad):
+                kept.append(hidden)
+        ctx.save_for_backward(*tensors, *kept)
+        return outputs
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        slopes, weights, mean, deviation, noise = ctx.saved_tensors
-        buffer, spare, hidden_grad = mean.new_empty(3, *mean.shape[-2:])
-        # Sums over the passes keep the full precision.
-        slopes_grad, weights_grad = grad.new_zeros(slopes.shape), torch.empty_like(weights)
-        mean_grad = torch.empty_like(mean) if noise is None else grad.new_zeros(mean.shape)
-        deviation_grad = None if noise is None else grad.new_zeros(mean.shape)
-        for p, (own, own_grad) in enumerate(zip(weights, grad.contiguous(), strict=True)):
-            weights_grad[p, :, -1] = own_grad.sum(0)
-            matrix, own_grad = own[:, :-1].to(mean.dtype), own_grad.to(mean.dtype)
-            x = mean[p] if noise is None else torch.addcmul(mean, deviation, noise[p], out=buffer)
-            weights_grad[p, :, :-1] = own_grad.T @ torch.clamp(x, min=0, out=spare).lerp_(x, slopes)
-            torch.mm(own_grad, matrix, out=hidden_grad)
-            slopes_grad += torch.clamp(x, max=0, out=spare).mul_(hidden_grad).sum(0)
-            x_grad = mean_grad[p] if noise is None else spare
-            torch.ops.aten.threshold_backward(hidden_grad, x, 0, grad_input=x_grad).lerp_(hidden_grad, slopes)
-            if deviation_grad is not None:
-                mean_grad += x_grad
-                deviation_grad += x_grad.mul_(noise[p])
-        return slopes_grad, weights_grad, mean_grad, deviation_grad, None, None
+        from .kernels import draws
+
+        mean, deviation, noise, slopes, mu, sigma, weights_noise, next_slopes, matrices, *kept = (
+            ctx.saved_tensors
+        )
+        weights, inputs = _PassWeights(mu, sigma, kept[0].dtype), torch.empty_like(mean, dtype=kept[0].dtype)
+        mean_grad, deviation_grad, slopes_grad, next_slopes_grad, matrices_grad = (
+            torch.zeros_like(each) for each in (mean, deviation, slopes, next_slopes, matrices)
+        )
+        hidden_grad = torch.empty_like(kept[0])
+        for index, own_grad in enumerate(grad.contiguous()):
+            weights.draw(weights_noise[index])
+            bias_grad = torch.zeros_like(weights.bias)
+            draws.read_out_backward(
+                *arrays(own_grad, kept[index], weights.bias, next_slopes, matrices[index]),
+                *arrays(hidden_grad, bias_grad, next_slopes_grad, matrices_grad[index]),
+            )
+            drawn = mean, deviation, noise[index], slopes
+            draws.draw_activations(*arrays(*drawn, inputs))
+            inputs_grad = weights.backward(inputs, hidden_grad, bias_grad)
+            draws.draw_activations_backward(
+                *arrays(inputs_grad, *drawn, mean_grad, deviation_grad, slopes_grad)
+            )
+        x_grads = mean_grad, deviation_grad, None, slopes_grad
+        return None, *x_grads, *weights.grads, None, next_slopes_grad, matrices_grad

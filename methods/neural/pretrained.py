@@ -1,12 +1,15 @@
 """The frozen pretrained front end."""
 
+from typing import Any
+
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import dropout
 
 from lubench import Pretrained
 
 from .front_end import FrontEnd
+from .noise import dropout
 
 
 class PretrainedFrontEnd(FrontEnd):
@@ -28,5 +31,25 @@ class _Mix(nn.Module):
         self.weights, self.rate = nn.Parameter(torch.ones(layers, width)), rate
 
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
-        mixed = (x.unflatten(-1, self.weights.shape) * self.weights).mean(-2)
+        # x [batch, frames, layers * width]
+        layers, weights = x.unflatten(-1, self.weights.shape), self.weights / len(self.weights)
+        if x.is_cpu:
+            mixed = _WeightedSum.apply(layers.flatten(0, 1), weights).unflatten(0, x.shape[:2])
+        else:
+            mixed = (layers * weights).sum(-2)
         return dropout(mixed, self.rate, self.training)
+
+
+class _WeightedSum(torch.autograd.Function):
+    """`(x * weights).sum(1)` for `x` [rows, layers, width]. Unlike torch's, NumPy's einsum only reads `x`."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weights: Tensor) -> Tensor:
+        ctx.save_for_backward(x, weights)
+        return torch.from_numpy(np.einsum("rlw,lw->rw", x.numpy(), weights.numpy()))
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor]:
+        x, weights = ctx.saved_tensors
+        x_grad = grad[:, None] * weights if ctx.needs_input_grad[0] else None
+        return x_grad, torch.from_numpy(np.einsum("rlw,rw->lw", x.numpy(), grad.numpy()))

@@ -1,14 +1,12 @@
 """Temporal models, which carry context from frame to frame between the front end and the head."""
 
 from abc import ABC, abstractmethod
-from contextlib import nullcontext
 
-import torch
-from torch import Tensor, nn
-from torch.nn.utils import rnn
+from torch import nn
 
 from lubench.kit import Count
 
+from .lstm import PaddedLstm
 from .part import Identity, Part
 
 
@@ -48,7 +46,7 @@ class Lstm(TemporalModel):
     bidirectional: bool = False
 
     def build(self, inputs: int, dropout: float) -> tuple[nn.Module, int]:
-        lstm = _PaddedLstm(
+        lstm = PaddedLstm(
             inputs,
             self.lstm_size,
             self.lstm_layers,
@@ -60,16 +58,3 @@ class Lstm(TemporalModel):
 
     def has_dropout(self) -> bool:
         return self.lstm_layers > 1
-
-
-class _PaddedLstm(nn.LSTM):
-    def forward(self, x: Tensor, lengths: Tensor) -> Tensor:  # type: ignore[override]
-        # x [batch, frames, inputs], lengths [batch] on the CPU
-        if self.bidirectional and lengths.min() < x.shape[1]:
-            # The backward direction must start at each sequence's own end.
-            packed = rnn.pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False)
-            return rnn.pad_packed_sequence(super().forward(packed)[0], batch_first=True)[0]
-        # oneDNN rearranges the weights at every call, which a single step does not repay.
-        single = x.shape[1] == 1
-        with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None) if single else nullcontext():
-            return super().forward(x)[0]

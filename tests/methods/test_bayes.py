@@ -5,8 +5,7 @@ from scipy import stats
 from torch.distributions import Normal, kl_divergence
 from torch.nn import functional
 
-from lubench.methods.neural import BayesHead
-from lubench.methods.neural.passes import _PassByPass, affine, prelu
+from lubench.methods.neural import BayesHead, noise, passes
 
 DRAWS = 6000
 
@@ -30,10 +29,13 @@ def plain_pass(head, x, noise=1.0):
     return x
 
 
-@pytest.mark.parametrize(("sampler", "rows"), [("fast", 4), ("fast", 100), ("fast", 2800), ("windows", 100)])
+@pytest.mark.parametrize("loop_elements", [0, 10**9], ids=["in turn", "together"])
+@pytest.mark.parametrize(("sampler", "rows"), [("fast", 4), ("fast", 100), ("windows", 60)])
 @torch.no_grad()
-def test_each_frames_output_is_distributed_as_in_a_plain_weight_sampling_loop(monkeypatch, sampler, rows):
-    monkeypatch.setattr("lubench.methods.neural.bayes._GROUP_ELEMENTS", 500_000)
+def test_each_frames_output_is_distributed_as_in_a_plain_weight_sampling_loop(
+    monkeypatch, sampler, rows, loop_elements
+):
+    monkeypatch.setattr(passes, "_LOOP_ELEMENTS", loop_elements)
     head, x = build(sampler=sampler), torch.randn(rows, 16)
     chosen = [0, 1, rows - 1]
     np.random.seed(0)
@@ -46,18 +48,18 @@ def test_each_frames_output_is_distributed_as_in_a_plain_weight_sampling_loop(mo
 
 
 def test_the_windows_sampler_shares_weights_within_a_window_only():
-    passes = build(sampler="windows", draw_frames=5).sample(torch.ones(10, 16))
-    assert torch.allclose(passes[:, 0], passes[:, 4], atol=1e-5)
-    assert not torch.allclose(passes[:, 4], passes[:, 5], atol=1e-2)
+    drawn = build(sampler="windows", draw_frames=5).sample(torch.ones(10, 16))
+    assert torch.allclose(drawn[:, 0], drawn[:, 4], atol=1e-5)
+    assert not torch.allclose(drawn[:, 4], drawn[:, 5], atol=1e-2)
 
 
 def test_training_uses_the_passes_and_prediction_the_mean_weights():
     head, x = build(), torch.randn(5, 16)
     torch.manual_seed(1)
-    passes = head.sample(x)
+    drawn = head.sample(x)
     torch.manual_seed(1)
     output = head(x)
-    torch.testing.assert_close((output.mean, output.spread), (passes.mean(0), passes.std(0)))
+    torch.testing.assert_close((output.mean, output.spread), (drawn.mean(0), drawn.std(0)))
     np.testing.assert_allclose(head.eval()(x).mean.detach(), plain_pass(head, x.numpy(), noise=0), atol=1e-5)
 
 
@@ -69,15 +71,40 @@ def test_the_complexity_term_matches_torch():
     )
 
 
-@pytest.mark.parametrize("noisy", [False, True])
-def test_the_pass_by_pass_layer_has_autograds_values_and_gradients(noisy):
+def plain_layer(x, slopes, weights):
+    return torch.where(x > 0, x, x * slopes) @ weights[..., :-1].mT + weights[:, None, :, -1]
+
+
+def leaves(*shapes):
     torch.manual_seed(0)
-    shapes = [(5,), (3, 4, 6), (7, 5), (7, 5)] if noisy else [(5,), (3, 4, 6), (3, 7, 5)]
-    inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
-    noise, grad = torch.randn(3, 7, 5).double(), torch.randn(3, 7, 4).double()
-    ours = _PassByPass.apply(*inputs, *([noise] if noisy else [None, None]), torch.clone)
-    plain = affine(prelu(inputs[2] + inputs[3] * noise if noisy else inputs[2], inputs[0]), inputs[1])
+    return [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
+
+
+def assert_same_gradients(ours, plain, inputs):
     torch.testing.assert_close(ours, plain)
-    torch.testing.assert_close(
-        torch.autograd.grad(ours, inputs, grad), torch.autograd.grad(plain, inputs, grad)
-    )
+    grad = torch.randn_like(plain)
+    torch.testing.assert_close(*(torch.autograd.grad(each, inputs, grad) for each in (ours, plain)))
+
+
+@pytest.mark.parametrize("path", ["in turn", "together", "gpu"])
+def test_two_layers_have_autograds_values_and_gradients(monkeypatch, path):
+    monkeypatch.setattr(passes, "_LOOP_ELEMENTS", 0 if path == "in turn" else 10**9)
+    monkeypatch.setattr(torch.Tensor, "is_cpu", path != "gpu")
+    inputs = leaves((7, 19), (7, 19), (19,), (11, 20), (11, 20), (11,), (3, 2, 12))
+    mean, deviation, slopes, mu, sigma, next_slopes, last = inputs
+    own, weights_noise = torch.randn(9, 19).double().unfold(0, 7, 1).mT, torch.randn(3, 11, 20).double()
+    x, weights = passes.Gaussian(mean, deviation), passes.Gaussian(mu, sigma)
+    ours = passes.two_layers(x, own, slopes, weights, weights_noise, next_slopes, last, torch.float64)
+    hidden = plain_layer(mean + deviation * own, slopes, mu + sigma * weights_noise)
+    assert_same_gradients(ours, plain_layer(hidden, next_slopes, last), inputs)
+
+
+@pytest.mark.parametrize("shape", [(7, 19), (3, 7, 19)])
+def test_a_layer_that_keeps_only_its_seeds_has_autograds_values_and_gradients(monkeypatch, shape):
+    monkeypatch.setattr(passes, "_LOOP_ELEMENTS", 0)
+    x, mu, sigma = inputs = leaves(shape, (11, 20), (11, 20))
+    torch.manual_seed(1)
+    ours = passes.drawn_layer(x, passes.Gaussian(mu, sigma), 3, training=True)
+    torch.manual_seed(1)
+    drawn = mu + sigma * noise.seeded_normal(noise.seeds(3), torch.empty(3, 11, 20, dtype=torch.float64))
+    assert_same_gradients(ours, plain_layer(x, 1, drawn), inputs)

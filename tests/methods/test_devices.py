@@ -59,9 +59,7 @@ def test_batches_from_the_device_are_those_from_the_cache(monkeypatch):
 def test_bfloat16_rounds_the_gradients_and_leaves_prediction_alone():
     found = []
     for precision in ("float32", "bfloat16"):
-        method, take = step(
-            "t-lu", "cpu", precision, filters=(8, 8, 8), passes=4, complexity_per="training-set"
-        )
+        method, take = step("t-lu", "cpu", precision, passes=4, complexity_per="training-set")
         found.append([take(), *(p.grad.flatten() for p in method.network.parameters())])
         torch.manual_seed(0)
         found[-1].append(method.predict(Speech.from_samples(tone(3))).arrays())

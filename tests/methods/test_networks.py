@@ -31,19 +31,27 @@ def test_the_fused_convolution_has_torchs_values_and_gradients(monkeypatch, inpu
     monkeypatch.setattr(convolution, "_CACHE_ELEMENTS", 700)
     torch.manual_seed(0)
     layer = convolution.ConvPool(inputs, filters, kernel, pool, dropout=0.25).double()
-    x = torch.randn(2, 400, inputs, dtype=torch.float64, requires_grad=True)
+    x = torch.randn(2, 403, inputs, dtype=torch.float64, requires_grad=True)
     ours = layer(x)
     plain = functional.max_pool1d(
         functional.conv1d(x.mT, layer.weight, layer.bias, padding="same").relu(), pool
     ).mT
     torch.testing.assert_close(layer.eval()(x), plain)
-    torch.testing.assert_close(layer.stock(functional.pad(x, (0, 0, (kernel - 1) // 2, kernel // 2))), plain)
+    torch.testing.assert_close(layer.stock(x), plain)
     plain = plain * (ours > 0) / 0.75
     torch.testing.assert_close(ours, plain)
     wanted, grad = [x, layer.weight, layer.bias], torch.randn_like(plain)
     torch.testing.assert_close(
         torch.autograd.grad(ours, wanted, grad), torch.autograd.grad(plain, wanted, grad)
     )
+
+
+def test_the_fused_convolution_rounds_to_bfloat16_as_torchs_does():
+    torch.manual_seed(0)
+    layer, x = convolution.ConvPool(50, 125, 6, 5, dropout=0), torch.randn(2, 200, 50)
+    exact = layer(x)
+    layer.training_dtype = torch.bfloat16
+    assert (layer(x) - layer.stock(x)).abs().mean() < (layer(x) - exact).abs().mean() / 100
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5])
