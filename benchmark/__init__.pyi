@@ -4,6 +4,7 @@ from . import metrics as metrics
 from .base.errors import Declined as Declined
 from .base.errors import RunsFailed as RunsFailed
 from .base.errors import UserError as UserError
+from .commands.cache import cache as cache
 from .commands.check import check as check
 from .commands.compare import compare as compare
 from .commands.inspect import inspect as inspect

@@ -283,6 +283,17 @@ def list_all(plugins: Plugins = None) -> None:
 
 
 @app.command()
+def cache(
+    prune: Annotated[bool, typer.Option("--prune", help="Remove what is unused.")] = False,
+    days: Annotated[int, typer.Option(metavar="N", help="What counts as unused: N days without use.")] = 30,
+) -> None:
+    """Show the size of the cache, or remove what has not been used lately."""
+    from .commands.cache import as_text
+
+    print_result(as_text(lubench.cache(prune=prune, days=days), prune, days))
+
+
+@app.command()
 def speed(
     device: Device = "auto",
     steps: Annotated[

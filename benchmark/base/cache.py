@@ -13,8 +13,9 @@ from typing import IO, Any, Literal
 import numpy as np
 
 from .files import cache_folder, digest
-from .shards import DamagedCache as DamagedCache
-from .shards import Entry, ShardFolder, batched_writes, close_shards, creating, damaged, shard_folder
+from .shard_files import DamagedCache as DamagedCache
+from .shard_files import Entry, damaged
+from .shards import ShardFolder, batched_writes, close_shards, creating, shard_folder
 
 #: An array that comes in blocks is gathered in memory up to this size, and beyond it in a nameless file.
 _SPOOL_BYTES = 2**21

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..base.cache import DamagedCache, digest_of_floats, read_versions, write_bytes
-from ..base.shards import read_at
+from ..base.shard_files import read_at
 from ..base.stamps import Stamp, current_stamp, mark_time, may_have_changed, settled_status, stamp
 
 SAMPLE_RATE = 16_000
