@@ -8,6 +8,7 @@ class Always(Classifier):
 
     name = "always"
     baseline = True
+    uses_gpu = False
 
     def fit(self, train: Utterances) -> None:
         self.present = np.ones(train.y.shape[1:])

@@ -13,6 +13,7 @@ class Constant(Method):
 
     name = "constant"
     baseline = True
+    uses_gpu = False
 
     def fit(self, train: TrainingSet) -> None:
         labels = train.labels

@@ -11,6 +11,7 @@ from .svm import Svm
 class OnBeliefNetwork(LinearSearch):
     """The search takes a deep belief network's top layer as its input, and also chooses that layer's size."""
 
+    uses_gpu = True
     network = BeliefNetwork()
 
     def fit_representations(self, train: Utterances) -> list[Candidate]:

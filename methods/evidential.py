@@ -1,4 +1,6 @@
-from torch import Tensor, distributions, nn
+import math
+
+from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from lubench import Labels, StudentT
@@ -33,14 +35,21 @@ class Evidential(NeuralMethod):
     def loss(self, output: Output, labels: Labels) -> Tensor:
         assert output.spread is not None
         loc, scale, df = (output.parameters[name] for name in ("loc", "scale", "df"))
-        rater = distributions.StudentT(df[..., None], loc[..., None], scale[..., None], validate_args=False)
+        log_density = _student_t_log_density(labels.ratings, loc[..., None], scale[..., None], df[..., None])
         # An error costs more the surer the prediction is.
         certainty = (df - 2) / (df * scale.square())
         errors = labels.average(certainty * (labels.mean - loc).abs())
         errors += labels.average(
             certainty * (labels.spread.square() - output.spread.square()).abs(), RATERS_FOR_SPREAD
         )
-        return (self.evidence_weight * errors - labels.average(rater.log_prob(labels.ratings))).mean()
+        return (self.evidence_weight * errors - labels.average(log_density)).mean()
+
+
+def _student_t_log_density(x: Tensor, loc: Tensor, scale: Tensor, df: Tensor) -> Tensor:
+    """torch's `StudentT` checks `df` even without `validate_args`, and that waits for a GPU."""
+    half, next_half = df / 2, (df + 1) / 2
+    log_normaliser = scale.log() + df.log() / 2 + math.log(math.pi) / 2 + half.lgamma() - next_half.lgamma()
+    return -next_half * (((x - loc) / scale).square() / df).log1p() - log_normaliser
 
 
 class _Evidence(nn.Module):

@@ -17,6 +17,7 @@ class Ridge(Method):
     """Ridge regression for the mean and the spread. Held-out training speakers choose each one's penalty."""
 
     name = "ridge"
+    uses_gpu = False
     min_raters = RATERS_FOR_SPREAD
     functionals, states = Egemaps(), Pretrained()
     #: For each training row, on standardised inputs.

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from helpers import NoTracker, write_table
+from lubench.base.hardware import choose_devices
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -47,6 +48,15 @@ def real_data():
     if not folder:
         pytest.skip("LUBENCH_TEST_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture
+def card():
+    """The GPU to test. `make gpu-check` names it in LUBENCH_TEST_DEVICE."""
+    device = choose_devices(os.environ.get("LUBENCH_TEST_DEVICE", "auto"))[0]
+    if device == "cpu" and "LUBENCH_TEST_DEVICE" not in os.environ:
+        pytest.skip("needs a GPU")
+    return device
 
 
 @pytest.fixture

@@ -1,29 +1,49 @@
 """What the machine has, holding a run to its share, and the record of it."""
 
+import logging
 import platform
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import torch
 from threadpoolctl import threadpool_limits
 
+from .cards import missing_kernels, using_card, visible_cards
 from .errors import UserError
+from .float32 import full_float32
 
 
 def choose_devices(name: str) -> list[str]:
-    """Turn `auto`, `cpu`, `cuda` or `cuda:N` into devices that exist. `auto` and `cuda` take every card."""
+    """Turn `auto`, `cpu`, `cuda` or `cuda:N` into devices that work. `auto` and `cuda` take every card.
+
+    `auto` leaves out, with a warning, a card that torch has no kernels for.
+    """
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
         raise UserError(f"--device {name}: use auto, cpu, cuda or cuda:N")
-    cards = torch.cuda.device_count() if name != "cpu" and torch.cuda.is_available() else 0
-    if name == "cpu" or (name == "auto" and not cards):
+    if name == "cpu":
         return ["cpu"]
-    index = name.partition(":")[2]
-    if int(index or 0) >= cards:
-        raise UserError(f"--device {name}: torch {torch.__version__} sees {cards} CUDA devices")
-    return [f"cuda:{card}" for card in ([int(index)] if index else range(cards))]
+    cards, index = visible_cards(), name.partition(":")[2]
+    if name != "auto" and int(index or 0) >= len(cards):
+        raise UserError(f"--device {name}: torch {torch.__version__} sees {len(cards)} CUDA devices")
+    usable = []
+    for card in [cards[int(index)]] if index else cards:
+        problem = missing_kernels(card)
+        if not problem:
+            usable.append(card)
+        elif name == "auto":
+            _warn_once(f"Warning: a card is not used. {problem}")
+        else:
+            raise UserError(f"--device {name}: {problem}")
+    return usable or ["cpu"]
+
+
+@cache
+def _warn_once(message: str) -> None:
+    logging.getLogger("lubench").warning(message)
 
 
 def has_bfloat16(device: str) -> bool:
@@ -50,13 +70,13 @@ def memory(device: str) -> int:
 
 @contextmanager
 def computing_with(threads: int, device: str = "cpu") -> Iterator[None]:
-    """Hold torch and the BLAS libraries to `threads` threads, and cuDNN to float32 in place of TF32."""
+    """Hold torch and the BLAS libraries to `threads` threads, and torch to full float32."""
     with ExitStack() as stack:
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         stack.enter_context(threadpool_limits(threads))
-        stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
+        stack.enter_context(full_float32())
         if device != "cpu":
-            stack.enter_context(torch.cuda.device(device))
+            stack.enter_context(using_card(device))
         torch.set_num_threads(threads)
         yield
 

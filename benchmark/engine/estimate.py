@@ -24,7 +24,7 @@ from ..storage.store import Store
 from ..study.plan import Plan
 from ..study.run import Run
 from .execution import is_finished, is_trained
-from .extraction import missing_features
+from .extraction import cards_for, missing_features
 from .progress_tracker import makespan
 from .reuse import find_cached_runs
 
@@ -39,7 +39,9 @@ def forecast(plan: Plan, store: Store, display: Display) -> pd.DataFrame:
     if homes:
         display.say(f"{plural(len(homes), 'equal run')} will be copied from other studies")
     pending = {run.folder: run for run in plan.runs if not is_finished(run, homes[run.folder])}
-    features = sum(_extraction_seconds(*missing[1:]) for missing in missing_features(list(pending.values())))
+    cards = plan.allocation.cards
+    missing = missing_features(list(pending.values()), cards)
+    features = sum(_extraction_seconds(feature, speeches, cards) for _, feature, speeches in missing)
     costs: dict[tuple[str, str], tuple[float, float]] = {}
     declined = set()
     for kind, run in {run.kind: run for run in plan.runs if run.folder in pending}.items():
@@ -152,7 +154,7 @@ def _known_seconds(run: Run, plan: Plan, store: Store) -> list[float]:
     return [record["training_seconds"] for record in records if record["threads"] == plan.allocation.threads]
 
 
-def _extraction_seconds(feature: Feature, speeches: list[Speech]) -> float:
+def _extraction_seconds(feature: Feature, speeches: list[Speech], cards: tuple[str, ...]) -> float:
     try:
         sample = [speech.audio.part(0, 20 * FRAME_RATE) for speech in speeches[:3]]
         # The first call also loads the library.
@@ -160,7 +162,8 @@ def _extraction_seconds(feature: Feature, speeches: list[Speech]) -> float:
         per_frame = _timed(lambda: list(map(feature.compute, sample))) / sum(s.frames for s in sample)
     except Exception:  # the method's trial reports it
         return 0
-    return makespan([per_frame * speech.audio.frames for speech in speeches], cores())
+    workers = len(cards_for(feature, cards)) or cores()
+    return makespan([per_frame * speech.audio.frames for speech in speeches], workers)
 
 
 def _timed(function: Callable[[], object]) -> float:

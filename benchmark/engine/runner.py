@@ -89,7 +89,7 @@ def _run_all(
 
     batch = [Run.joint(twins[folder]) for folder in waiting]
     if batch:
-        extract_features(batch, display)
+        extract_features(batch, plan.allocation.cards, display)
         with display.bar():
             progress = ProgressTracker(batch, len(plan.allocation.devices), display, on_end)
             _dispatch(batch, plan, store, progress)

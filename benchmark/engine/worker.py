@@ -1,4 +1,4 @@
-"""A worker process. It reads a batch and then orders from standard input, and dies when that closes."""
+"""A worker process. It reads its receiver and then orders from standard input, and dies when that closes."""
 
 import os
 import pickle
@@ -52,12 +52,12 @@ def main() -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     # Only now, because the imports take seconds in which the coordinator may die.
-    with loading_libraries():
-        from ..base.errors import DiskFull, explain
-        from .batch import Receiver
+    from ..base.errors import DiskFull, explain
 
     try:
-        receiver = Receiver(pickle.loads(inbox.get()))
+        with loading_libraries():
+            make_receiver = pickle.loads(inbox.get())
+        receiver = make_receiver()
         while True:
             index, device = inbox.get()
             reply("ended", receiver.execute(index, device, lambda *epochs: reply("progress", epochs)))

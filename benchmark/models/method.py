@@ -127,6 +127,8 @@ class Learner(Configurable, ABC):
     baseline: ClassVar[bool] = False
     #: Whether it heeds `setup.precision`. Otherwise that is always "float32", and changing it reruns nothing.
     reducible: ClassVar[bool] = False
+    #: Whether it heeds `setup.device`. Otherwise that is always "cpu", and its runs take no place on a card.
+    uses_gpu: ClassVar[bool] = True
     #: Whether it calls `as_scored`. Otherwise another median filter needs no new training.
     calibrates: ClassVar[bool] = False
     #: The input feature. The harness extracts it ahead of training, on all cores.

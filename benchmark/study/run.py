@@ -50,7 +50,8 @@ class Run:
         return method.as_method()
 
     def on(self, device: str, precision: str | None = None) -> "Run":
-        """The same run on another device."""
+        """The same run on another device. A method that uses no GPU stays on the CPU."""
+        device = device if self.choice.cls.uses_gpu else "cpu"
         return replace(
             self, setup=replace(self.setup, device=device, precision=precision or self.setup.precision)
         )

@@ -20,6 +20,7 @@ class LinearSearch(Classifier):
     Of equal candidates the first wins.
     """
 
+    uses_gpu = False
     gammas: Grid = (1e-4, 1e-3, 1e-2, 1e-1, 1.0, 1e1, 1e2, 1e3, 1e4, 1e5)
     passes: Count = 1000
     #: Whether the label types share one fit and one choice.

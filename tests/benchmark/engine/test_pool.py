@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import lubench
-from helpers import ROOT, TINY, curves, predictions, run, trained
+from helpers import PAPER_METHODS, ROOT, TINY, curves, predictions, run, trained
 from lubench import RunsFailed
 from lubench.engine import runner
 from lubench.study import allocation
@@ -56,6 +56,16 @@ class Mine(Constant):
 lubench.engine.runner.Tracker.log_run = lubench.engine.runner.Tracker.catch_up = lambda *_: None
 lubench.run("demo", data={"table": sys.argv[1]}, out=sys.argv[2], methods=[Mine], seeds=2, jobs=2)
 """
+
+
+def mock_machine(monkeypatch, cores, gigabytes, cards, exclusive=False):
+    monkeypatch.setattr(allocation, "cores", lambda: cores)
+    monkeypatch.setattr(allocation, "memory", lambda device: gigabytes * 10**9)
+    monkeypatch.setattr(
+        allocation, "choose_devices", lambda _: [f"cuda:{i}" for i in range(cards)] or ["cpu"]
+    )
+    monkeypatch.setattr(allocation, "has_bfloat16", lambda device: True)
+    monkeypatch.setattr(allocation, "is_exclusive", lambda card: exclusive)
 
 
 def test_two_jobs_give_exactly_what_one_does_with_plugins_too(tmp_path, traces):
@@ -133,16 +143,52 @@ def test_two_names_for_one_run_train_it_once(tmp_path, clips, capsys):
     ],
 )
 def test_the_default_jobs_suit_the_machine(monkeypatch, cores, gigabytes, cards, given, expected):
-    monkeypatch.setattr(allocation, "cores", lambda: cores)
-    monkeypatch.setattr(allocation, "memory", lambda device: gigabytes * 10**9)
-    monkeypatch.setattr(
-        allocation, "choose_devices", lambda _: [f"cuda:{i}" for i in range(cards)] or ["cpu"]
-    )
-    monkeypatch.setattr(allocation, "has_bfloat16", lambda device: True)
+    mock_machine(monkeypatch, cores, gigabytes, cards)
     experiment = resolve("demo", overrides={"threads": None, "precision": "auto"} | given)
     found = allocation.allocate(experiment, "auto", None, slurm=False)
     assert (found.devices, found.threads) == expected
     assert found.precision == ("float32" if cards else "bfloat16")
+
+
+@pytest.mark.parametrize(
+    ("methods", "exclusive", "jobs", "on_card", "on_cpu"),
+    [
+        (["constant", "ridge", "ensemble:ridge"], False, None, 0, 16),
+        (["constant", "ridge"], False, 3, 0, 3),
+        (["constant", "ridge", "t-lu"], False, None, 4, 10),
+        (["constant", "ensemble:t-lu"], False, None, 4, 0),
+        (["ridge", "t-lu"], False, 6, 6, 0),
+        (["ridge", "t-lu"], True, None, 1, 10),
+        (["ridge"], True, None, 0, 10),
+    ],
+)
+def test_a_card_limits_only_the_methods_that_use_it(monkeypatch, methods, exclusive, jobs, on_card, on_cpu):
+    mock_machine(monkeypatch, 16, 80, 1, exclusive)
+    experiment = resolve("leaderboard", methods=methods)
+    found = allocation.allocate(experiment, "auto", jobs, slurm=False)
+    assert (found.devices, found.cards) == (["cuda:0"] * on_card + ["cpu"] * on_cpu, ("cuda:0",))
+    assert ("exclusive mode" in str(found)) == (exclusive and on_card > 0)
+
+
+def test_a_method_without_use_for_a_card_runs_on_the_cpu_in_a_cards_worker(tmp_path, clips, monkeypatch):
+    mock_machine(monkeypatch, 2, 80, 1)
+    monkeypatch.setattr(allocation, "cycle", lambda _: ["cuda:0"] * 2)
+    run(clips, tmp_path, ["constant"], seeds=2, device="cuda", jobs=2)
+    records = [json.loads(file.read_text()) for file in tmp_path.glob("runs/*/*/run.json")]
+    assert [record["setup"]["device"] for record in records] == ["cpu", "cpu"]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("corpus", ["clips", "traces"])
+def test_every_method_runs_on_a_gpu(tmp_path, request, card, corpus):
+    methods = [*PAPER_METHODS, "evidential", "shares", "mc-dropout", "ensemble", "ridge"]
+    table, out = request.getfixturevalue(corpus), tmp_path / "out"
+    scores = run(table, out, methods, device=card, jobs="auto", precision="bfloat16")
+    assert set(scores["method"]) == set(methods)
+    assert np.isfinite(scores["value"]).all()
+    records = [json.loads(file.read_text()) for file in out.glob("runs/*/*/run.json")]
+    devices = {record["method"]: record["setup"]["device"] for record in records}
+    assert devices == dict.fromkeys(methods, card) | {"ridge": "cpu"}
 
 
 def test_from_python_a_users_method_stays_in_the_process_by_default(monkeypatch):

@@ -6,6 +6,7 @@ import torch
 import transformers
 
 import lubench
+from encoder_models import write_wavlm
 from helpers import PAPER_METHODS, entries, predictions, run, tone
 from lubench import Pretrained, Speech, UserError
 from lubench.features.encoders import find
@@ -21,18 +22,6 @@ def whisper():
     except UserError as error:
         pytest.skip(str(error))
     return WHISPER
-
-
-def write_wavlm(folder, seed=0):
-    """A model of the wav2vec2 family with random weights, whose first states hear only their step."""
-    torch.manual_seed(seed)
-    sizes = {"hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 16, "num_hidden_layers": 2}
-    near = {"num_conv_pos_embeddings": 1, "num_conv_pos_embedding_groups": 1, "feat_extract_norm": "layer"}
-    transformers.WavLMModel(transformers.WavLMConfig(conv_dim=[8] * 7, **sizes, **near)).save_pretrained(
-        folder
-    )
-    transformers.Wav2Vec2FeatureExtractor(do_normalize=False).save_pretrained(folder)
-    return str(folder)
 
 
 def noise(seconds):
