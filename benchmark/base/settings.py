@@ -35,6 +35,8 @@ class Configurable:
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         remember(sys.modules.get(cls.__module__))
+        # From here on, anyone can read them.
+        _annotations(cls)
 
     def __init__(self, **settings: Any) -> None:
         known = self.setting_types()
@@ -79,6 +81,18 @@ class Configurable:
             setattr(self, name, part)
 
 
+def _annotations(cls: type) -> dict[str, Any]:
+    """A class's annotations, without its bases'. If one names what is not defined, all become text."""
+    try:
+        return inspect.get_annotations(cls)
+    except NameError:
+        # Only where annotations are evaluated lazily, which is also where this module exists.
+        import annotationlib
+
+        cls.__annotations__ = annotationlib.get_annotations(cls, format=annotationlib.Format.STRING)
+        return inspect.get_annotations(cls)
+
+
 def _parts(cls: type) -> dict[str, Configurable]:
     return {name: part for name in dir(cls) if isinstance(part := getattr(cls, name, None), Configurable)}
 
@@ -88,7 +102,7 @@ def _own_types(cls: type) -> dict[str, Any]:
     others = {"name", "feature", *_parts(cls)}
     hints: dict[str, Any] = {}
     for base in reversed(cls.__mro__):
-        names = (n for n in inspect.get_annotations(base) if hasattr(cls, n) and n not in others)
+        names = (n for n in _annotations(base) if hasattr(cls, n) and n not in others)
         hints |= _resolve(base, tuple(name for name in names if not name.startswith("_")))
     return {name: hint for name, hint in hints.items() if get_origin(hint) is not ClassVar}
 
@@ -96,6 +110,10 @@ def _own_types(cls: type) -> dict[str, Any]:
 @lru_cache(maxsize=256)
 def _resolve(cls: type, names: tuple[str, ...]) -> dict[str, Any]:
     """Only these annotations are resolved: the types of state may be imported for a type checker alone."""
-    annotations = {name: inspect.get_annotations(cls)[name] for name in names}
+    annotations = {name: _annotations(cls)[name] for name in names}
     holder = type("Holder", (), {"__annotations__": annotations, "__module__": cls.__module__})
-    return get_type_hints(holder, include_extras=True)
+    hints = get_type_hints(holder, include_extras=True)
+    if hints:
+        # A script's class reaches a worker without its module, where text could not be resolved again.
+        cls.__annotations__.update(hints)
+    return hints

@@ -48,14 +48,16 @@ def named_values(cls: type) -> Iterator[Any]:
 
 
 def _members(cls: type) -> list[Any]:
-    own = (v for name, v in vars(cls).items() if callable(v) or not name.startswith(("__", "_abc")))
+    # The function that evaluates the annotations encloses the whole class body, with its module and line.
+    members = {name: value for name, value in vars(cls).items() if not name.startswith("__annotate")}
+    own = (v for name, v in members.items() if callable(v) or not name.startswith(("__", "_abc")))
     return [*own, *cls.__bases__]
 
 
 def _reads(function: FunctionType, packages: set[str]) -> list[Any]:
     codes = list(_codes(function.__code__))
     names = [name for code in codes for name in code.co_names]
-    texts = [each for code in codes for each in code.co_consts if isinstance(each, str)]
+    texts = [text for code in codes for text in _texts(code.co_consts)]
     # Not its docstring, nor the names of inner functions.
     texts = [text for text in texts if text != function.__doc__ and "<locals>" not in text]
     values = [function.__globals__[name] for name in names if name in function.__globals__]
@@ -73,6 +75,13 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _codes(constant)
+
+
+def _texts(constant: object) -> list[str]:
+    """The compiler keeps a list, tuple or set of literals as one constant."""
+    if isinstance(constant, tuple | frozenset):
+        return sorted(text for each in constant for text in _texts(each))
+    return [constant] if isinstance(constant, str) else []
 
 
 def _wrapped(value: Any) -> list[Any]:
