@@ -4,6 +4,8 @@ from . import metrics as metrics
 from .base.errors import Declined as Declined
 from .base.errors import RunsFailed as RunsFailed
 from .base.errors import UserError as UserError
+from .base.search_space import LogUniform as LogUniform
+from .base.search_space import Uniform as Uniform
 from .commands.cache import cache as cache
 from .commands.check import check as check
 from .commands.compare import compare as compare
@@ -40,6 +42,7 @@ from .models.method import Setup as Setup
 from .models.method import TrainingSet as TrainingSet
 from .models.metric import Metric as Metric
 from .models.prediction import Prediction as Prediction
+from .models.stopping import EarlyStopping as EarlyStopping
 from .models.wrapper import Wrapper as Wrapper
 from .tasks.categorical.classifier import Classifier as Classifier
 from .tasks.categorical.classifier import Utterances as Utterances

@@ -73,7 +73,7 @@ class CremaD(Adapter):
         "Dataset. IEEE Transactions on Affective Computing 5(4), 2014"
     )
 
-    targets: Targets = ["arousal", "valence"]  # noqa: RUF012
+    targets: Targets = ["arousal", "valence"]
     #: Off, so that copies with and without the raters' ids give the same labels.
     thin_by_agreement: bool = False
 

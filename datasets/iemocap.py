@@ -47,7 +47,7 @@ class Iemocap(Release):
         "dyadic motion capture database. Language Resources and Evaluation 42(4), 2008"
     )
 
-    targets: Targets = ["arousal", "valence"]  # noqa: RUF012
+    targets: Targets = ["arousal", "valence"]
 
     def read(self, path: Path, excluded: Exclusions) -> Corpus:
         tree, findings, summaries = Tree(path, "IEMOCAP"), Findings(), []

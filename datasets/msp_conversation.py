@@ -71,7 +71,7 @@ class MspConversation(Release):
     citation = "Martinez-Lucas, Abdelwahab, Busso: The MSP-Conversation Corpus. Interspeech, 2020"
     published = "The paper's averages, on 1.0: a mean of -0.01 and 0.00, and a spread of 0.18 and 0.21."
 
-    targets: Targets = ["arousal", "valence"]  # noqa: RUF012
+    targets: Targets = ["arousal", "valence"]
     normalise: Literal["none", "centre", "standardise"] = "centre"
 
     def read(self, path: Path, excluded: Exclusions) -> Corpus:

@@ -39,7 +39,7 @@ class MspImprov(Release):
         "dyadic interactions to study emotion perception. IEEE Transactions on Affective Computing 8(1), 2017"
     )
 
-    targets: Targets = ["arousal", "valence"]  # noqa: RUF012
+    targets: Targets = ["arousal", "valence"]
 
     def read(self, path: Path, excluded: Exclusions) -> Corpus:
         tree, findings = Tree(path, "MSP-IMPROV"), Findings()

@@ -56,7 +56,7 @@ class MspPodcast(Release):
         "speech from existing podcast recordings. IEEE Transactions on Affective Computing 10(4), 2019"
     )
 
-    targets: Targets = ["arousal", "valence"]  # noqa: RUF012
+    targets: Targets = ["arousal", "valence"]
     #: Which of the official test sets is the test partition. Papers report them apart.
     test_set: Literal["test1", "test2", "both"] = "test1"
 

@@ -2,8 +2,8 @@ import numpy as np
 
 from lubench import Utterances
 
-from .joint.belief import BeliefNetwork, activations
-from .joint.search import Candidate, LinearSearch
+from .joint.belief import SIZES, BeliefNetwork, activations
+from .joint.search import Candidate, LinearSearch, one_of
 from .mtfl import Mtfl
 from .svm import Svm
 
@@ -13,6 +13,7 @@ class OnBeliefNetwork(LinearSearch):
 
     uses_gpu = True
     network = BeliefNetwork()
+    search_space = {"top_sizes": one_of(sorted({size for _, tops in SIZES.values() for size in tops}))}
 
     def fit_representations(self, train: Utterances) -> list[Candidate]:
         self.machines = self.network.train(train, self.setup)
@@ -35,6 +36,7 @@ class DbnSvm(OnBeliefNetwork, Svm):
 
     name = "dbn-svm"
     penalties = ("l2",)
+    search_space = {"penalties": None}  # type: ignore[dict-item]
 
 
 class DbnMtfl(OnBeliefNetwork, Mtfl):
@@ -42,3 +44,4 @@ class DbnMtfl(OnBeliefNetwork, Mtfl):
 
     name = "dbn-mtfl"
     bases = ("learned",)
+    search_space = {"bases": None}  # type: ignore[dict-item]

@@ -6,7 +6,7 @@ import numpy as np
 
 from lubench.kit import Bounds, Positive
 
-from .joint.search import Candidate, Grid, LinearSearch, costs
+from .joint.search import Candidate, Grid, LinearSearch, costs, one_of
 
 
 class Mtfl(LinearSearch):
@@ -21,6 +21,7 @@ class Mtfl(LinearSearch):
         "identity",
     )
     tolerance: Positive = 1e-3
+    search_space = {"epsilons": one_of(epsilons), "bases": one_of(bases)}
 
     def candidates(self) -> list[Candidate]:
         grids = (sorted(set(grid), reverse=True) for grid in (self.epsilons, self.gammas))

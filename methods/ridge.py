@@ -1,29 +1,38 @@
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain
 
 import numpy as np
 
-from lubench import Declined, Egemaps, Feature, Method, Prediction, Pretrained, Speech, TrainingSet
+from lubench import (
+    Declined,
+    Egemaps,
+    Feature,
+    LogUniform,
+    Method,
+    Prediction,
+    Pretrained,
+    Speech,
+    TrainingSet,
+)
 from lubench.kit import RATERS_FOR_SPREAD, Positive, RidgeProblem, shared, sharing_key
-
-from .joint.search import Grid
 
 #: The inputs are read in blocks of about this many values.
 _BLOCK_VALUES = 1 << 21
 
 
 class Ridge(Method):
-    """Ridge regression for the mean and the spread. Held-out training speakers choose each one's penalty."""
+    """Ridge regression for the mean and the spread."""
 
     name = "ridge"
     uses_gpu = False
     min_raters = RATERS_FOR_SPREAD
     functionals, states = Egemaps(), Pretrained()
-    #: For each training row, on standardised inputs.
-    alphas: Grid = (0.01, 0.1, 1.0, 10.0, 100.0)
+    #: The penalty for each training row, on standardised inputs.
+    alpha: Positive = 1.0
     #: Inputs are clipped this many deviations from their training mean, since features can have long tails.
     clip_deviations: Positive | None = 6.0
+    search_space = {"alpha": LogUniform(0.001, 100)}
 
     @property
     def feature(self) -> Feature:  # type: ignore[override]
@@ -33,15 +42,21 @@ class Ridge(Method):
         return set(self.functionals.setting_types()) if self.states.pretrained else {"pretrained_layers"}
 
     def fit(self, train: TrainingSet) -> None:
-        rest, held = train.split()
-        speeches, rated, y = self._rows(held)
-        self._solve(rest, self.alphas)
-        found = np.concatenate([self._apply(x) for x in self._blocks(speeches, rated)])
-        best = np.square(found.reshape(len(y), -1, y.shape[1]) - y[:, None]).mean(0).argmin(0)
-        chosen, places = np.unique(np.array(self.alphas)[best], return_inverse=True)
-        self._solve(train, chosen)
-        columns = places * y.shape[1] + np.arange(y.shape[1])
-        self.weights, self.bias = np.ascontiguousarray(self.weights[:, columns]), self.bias[columns]
+        """Runs on equal data share all but the last step, whatever their `alpha`."""
+        speeches, rated, y = self._rows(train)
+        key = sharing_key(
+            self.feature, speeches, "ridge", self.setup.per_clip, self.clip_deviations, rated, y
+        )
+        problem, centre, deviation, bounds = shared(
+            key if type(self).inputs is Method.inputs else None,
+            RidgeProblem.size(len(y), self.feature.width),
+            partial(self._standardised, speeches, rated, y),
+        )
+        weights, bias = problem.solve(len(y) * self.alpha)
+        self.weights = np.ascontiguousarray(weights / deviation[:, None])
+        self.bias = bias - centre @ self.weights
+        if self.clip_deviations:
+            self.bounds = bounds.copy()
 
     def predict(self, speech: Speech) -> Prediction:
         return self._predict([speech])
@@ -57,23 +72,6 @@ class Ridge(Method):
         if self.clip_deviations:
             x = x.clip(*self.bounds)
         return x @ self.weights + self.bias
-
-    def _solve(self, train: TrainingSet, alphas: Iterable[float]) -> None:
-        """Fit all columns for each of the `alphas`. Runs on equal data share all but the last step."""
-        speeches, rated, y = self._rows(train)
-        key = sharing_key(
-            self.feature, speeches, "ridge", self.setup.per_clip, self.clip_deviations, rated, y
-        )
-        problem, centre, deviation, bounds = shared(
-            key if type(self).inputs is Method.inputs else None,
-            RidgeProblem.size(len(y), self.feature.width),
-            partial(self._standardised, speeches, rated, y),
-        )
-        weights, bias = map(np.hstack, zip(*(problem.solve(len(y) * alpha) for alpha in alphas), strict=True))
-        self.weights = np.ascontiguousarray(weights / deviation[:, None])
-        self.bias = bias - centre @ self.weights
-        if self.clip_deviations:
-            self.bounds = bounds.copy()
 
     def _standardised(
         self, speeches: Sequence[Speech], rated: np.ndarray, y: np.ndarray

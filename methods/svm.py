@@ -6,7 +6,7 @@ import numpy as np
 
 from lubench.kit import Bounds
 
-from .joint.search import Candidate, LinearSearch, costs
+from .joint.search import Candidate, LinearSearch, costs, one_of
 
 
 class Svm(LinearSearch):
@@ -15,6 +15,7 @@ class Svm(LinearSearch):
     name = "svm"
     joint = False
     penalties: Annotated[tuple[Literal["l2", "l1"], ...], Bounds(min_length=1)] = ("l2", "l1")
+    search_space = {"penalties": one_of(penalties)}
 
     def candidates(self) -> list[Candidate]:
         gammas = sorted(set(self.gammas), reverse=True)

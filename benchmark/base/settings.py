@@ -3,11 +3,13 @@
 import copy
 import inspect
 import sys
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Annotated, Any, ClassVar, get_origin, get_type_hints
 
 from .errors import UserError, unknown
 from .fingerprint import remember
+from .search_space import Values
 
 
 class Bounds:
@@ -31,6 +33,9 @@ class Configurable:
 
     A class attribute that is itself a Configurable is a *part*: its settings count as the owner's.
     """
+
+    #: What tuning may choose, by setting. It adds to the spaces of the bases and parts, and None removes one.
+    search_space: ClassVar[Mapping[str, Values | None]] = {}
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -58,6 +63,16 @@ class Configurable:
                 )
             types |= inner
         return types
+
+    @classmethod
+    def whole_search_space(cls) -> dict[str, Values]:
+        """The search space with all that it inherits."""
+        found: dict[str, Values | None] = {}
+        for part in _parts(cls).values():
+            found |= part.whole_search_space()
+        for base in reversed(cls.__mro__):
+            found |= vars(base).get("search_space", {})
+        return {name: values for name, values in found.items() if values is not None}
 
     def settings(self) -> dict[str, Any]:
         """The value of every setting, the parts' included."""

@@ -2,16 +2,17 @@
 
 import json
 import traceback
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 from safetensors import safe_open
 
 from ..base.cache import DamagedCache
-from ..base.errors import Declined, DiskFull, explain
+from ..base.errors import Declined, DiskFull, NotFinite, explain
 from ..base.fingerprint import source_hash
 from ..base.hardware import computing_with, versions
 from ..features.drift import feature_summary
@@ -25,6 +26,7 @@ from ..storage.checkpoints import TrainingState
 from ..storage.store import Store
 from ..study.run import Run
 from ..tasks.task import EvalSet
+from .monitoring import Monitor
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,8 @@ def execute(run: Run, store: Store, threads: int, progress: Progress) -> Outcome
         store.remove(run.failure)
         _discard_if_stale(run, store)
         with computing_with(threads, run.setup.device), run.identity.inputs.watched():
-            _train_and_predict(run, store, threads, progress)
+            work = _try_settings if run.trial else _train_and_predict
+            work(run, store, threads, progress)
         TrainingState(store, run.folder).discard()
     except Declined as error:
         return Outcome("declined", str(error))
@@ -122,21 +125,10 @@ def _restore(run: Run, store: Store) -> Method | None:
 
 
 def _train(run: Run, store: Store, threads: int, progress: Progress) -> Method:
-    method = run.method()
-    training = TrainingState(store, run.folder, run.setup.device, threads, partial(_store_inputs, run, store))
-
-    def end_epoch(epoch: int, epochs: int, **values: float) -> None:
-        row = {"epoch": epoch} | {name: float(value) for name, value in values.items()}
-        training.curves.append(row | run.data.validation_scores(method))
-        progress(epoch, epochs)
-
-    def note(**values: Any) -> None:
-        # As JSON holds them, in a checkpoint.
-        text = json.dumps(values, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v))
-        training.notes.append(json.loads(text))
-
-    fitting.fit(method, run.data.examples(method), end_epoch, training.checkpoint, note)
-    seconds = training.seconds
+    monitor = _monitor(run, store, threads, progress)
+    method = monitor.method
+    _fit(monitor)
+    seconds = monitor.training.seconds
 
     # Nothing of an earlier fit may stand beside this one's, even if the process dies here.
     for name in (run.record, run.weights, *store.find(f"{run.folder}/predictions/*")):
@@ -146,14 +138,36 @@ def _train(run: Run, store: Store, threads: int, progress: Progress) -> Method:
         state = None
     if state is not None:
         store.write_arrays(run.weights, state)
-    for name, rows in (("curves", training.curves), ("selection", training.notes)):
-        if rows:
-            store.write_csv(f"{run.folder}/{name}.csv", pd.DataFrame(rows))
-    _store_record(run, store, threads, seconds, weights=state is not None)
+    _store_record(monitor, store, seconds, weights=state is not None)
     return method
 
 
-def _store_record(run: Run, store: Store, threads: int, seconds: float, weights: bool) -> None:
+def _try_settings(run: Run, store: Store, threads: int, progress: Progress) -> None:
+    """Carry out a tuning trial. Settings with which training diverges get no scores, and are no failure."""
+    monitor, scores = _monitor(run, store, threads, progress), {}
+    with suppress(FloatingPointError, NotFinite):
+        _fit(monitor)
+        scores = monitor.scores(monitor.method)
+    _store_record(monitor, store, monitor.training.seconds, weights=False, validation=scores)
+
+
+def _monitor(run: Run, store: Store, threads: int, progress: Progress) -> Monitor:
+    method = run.method()
+    training = TrainingState(store, run.folder, run.setup.device, threads, partial(_store_inputs, run, store))
+    return Monitor(run, method, training, progress)
+
+
+def _fit(monitor: Monitor) -> None:
+    method, checkpoint = monitor.method, monitor.training.checkpoint
+    examples = monitor.run.data.examples(method)
+    fitting.fit(method, examples, monitor.end_epoch, checkpoint, monitor.note, monitor.validation())
+
+
+def _store_record(monitor: Monitor, store: Store, seconds: float, weights: bool, **more: object) -> None:
+    run, training = monitor.run, monitor.training
+    for name, rows in (("curves", training.curves), ("selection", training.notes)):
+        if rows:
+            store.write_csv(f"{run.folder}/{name}.csv", pd.DataFrame(rows))
     feature = run.method().feature
     record = {
         "key": run.key,
@@ -163,7 +177,7 @@ def _store_record(run: Run, store: Store, threads: int, seconds: float, weights:
         "setup": run.setup.as_json(),
         "corpus": run.data.about,
         "precision": run.setup.precision,
-        "threads": threads,
+        "threads": training.threads,
         "training_seconds": round(seconds, 2),
         "weights": weights,
         "versions": versions(),
@@ -172,7 +186,7 @@ def _store_record(run: Run, store: Store, threads: int, seconds: float, weights:
         "feature": feature_summary(feature) if feature and weights else None,
     }
     _store_inputs(run, store)
-    store.write_json(run.record, record)
+    store.write_json(run.record, record | monitor.summary() | more)
 
 
 def _restores(run: Run, fitted: Method, state: dict[str, np.ndarray]) -> bool:

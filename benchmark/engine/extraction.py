@@ -59,7 +59,7 @@ def missing_features(
 ) -> Iterator[tuple[Run, Feature, list[Speech]]]:
     """Each feature that the cache lacks for some recordings, with a run that needs it."""
     seen: set[tuple[str, Speech]] = set()
-    for run in {(run.kind, run.fold): run for run in runs}.values():
+    for run in {(run.kind, run.fold, run.identity.feature): run for run in runs}.values():
         feature = run.method().feature
         if feature is None:
             continue

@@ -56,12 +56,12 @@ def _pooled_run(seed: SeedRuns, store: Store) -> Run:
     pooled = replace(seed.runs[0], fold="", key=digest([run.key for run in seed.runs]))
     record = records[0] | {
         "key": pooled.key,
-        # What differs, such as a label delay, is in each fold's own record.
-        "corpus": {
-            name: value
-            for name, value in records[0]["corpus"].items()
-            if all(each["corpus"][name] == value for each in records)
-        },
+        # What differs, such as a label delay or a tuned setting, is in each fold's own record.
+        "corpus": _shared([each["corpus"] for each in records]),
+        "settings": _shared([each["settings"] for each in records]),
+        "epochs": sum(each["epochs"] or 0 for each in records) or None,
+        "stopping": [loop for each in records for loop in each["stopping"]],
+        "inner_loss_falling": any(each["inner_loss_falling"] for each in records),
         "training_seconds": round(sum(each["training_seconds"] for each in records), 2),
         "weights": False,
         "folds": [run.folder for run in seed.runs],
@@ -78,6 +78,12 @@ def _pooled_run(seed: SeedRuns, store: Store) -> Run:
             store.write_csv(f"{pooled.folder}/{name}", table)
     store.write_json(pooled.record, record)
     return pooled
+
+
+def _shared(mappings: list[dict[str, object]]) -> dict[str, object]:
+    return {
+        name: value for name, value in mappings[0].items() if all(each[name] == value for each in mappings)
+    }
 
 
 def _pooled_predictions(seed: SeedRuns, number: int, folder: str, store: Store) -> str:

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,27 +10,28 @@ from ..base.errors import UserError
 from ..base.hardware import versions
 from ..storage.store import Store
 from ..study.plan import Plan
+from ..study.run import Run
 
 #: In a copied run's folder. It names the study that trained the run.
 _ORIGIN = "origin.json"
 
 
-def copy_cached_runs(plan: Plan, store: Store) -> Counter[Path]:
+def copy_cached_runs(runs: Sequence[Run], plan: Plan, store: Store) -> Counter[Path]:
     """Copy the runs of `find_cached_runs`, and count them by the folder that they came from."""
-    found = find_cached_runs(plan, store)
+    found = find_cached_runs(runs, plan, store)
     for folder, (other, origin) in found.items():
         store.copy_run(other, folder)
         store.write_json(f"{folder}/{_ORIGIN}", {"study": origin})
     return Counter(other.root for other, _ in found.values())
 
 
-def find_cached_runs(plan: Plan, store: Store) -> dict[str, tuple[Store, str]]:
+def find_cached_runs(runs: Sequence[Run], plan: Plan, store: Store) -> dict[str, tuple[Store, str]]:
     """For each run folder that `store` lacks: where it was trained alike, and by which study.
 
     Alike is the same key, library versions, kind of device and, if the config gives them, threads. A study is
     never given what it trained itself, so that a repeat with a new `--out` is a real one.
     """
-    wanted = {run.folder: run for run in plan.runs if not store.has(run.record)}
+    wanted = {run.folder: run for run in runs if not store.has(run.record)}
     if not wanted:
         return {}
     ours, found = versions(), {}

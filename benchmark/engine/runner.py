@@ -1,6 +1,7 @@
 """Carrying out a plan: features first, then the runs, then the tables."""
 
 from collections import defaultdict
+from collections.abc import Callable, Container
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -25,31 +26,37 @@ from .pooling import entries_of
 from .progress_tracker import ProgressTracker
 from .reuse import copy_cached_runs
 from .tracking import Tracker
+from .tuning import Tuning, tune
 
 
 def run_plan(plan: Plan, out: Path, display: Display) -> Report:
-    """Do every run that is not finished, and write the tables. Raise `RunsFailed` last, if any did."""
+    """Do the unfinished trials and runs, and write the tables. Raise `RunsFailed` last, if any did."""
     store = Store(out)
     with claimed(store, plan.record):
         if not plan.allocation.slurm and slurm.queued(store):
             raise UserError(f"{out}: Slurm jobs are using this folder. Add --slurm to rejoin them.")
         tracker = Tracker(store, plan.record.name, plan.task, display.say)
-        by_seed, outcomes = _run_all(plan, store, tracker, display)
+        tuning = tune(plan, store, partial(_complete, plan=plan, store=store, display=display, noun="trial"))
+        plan = plan.tuned()
+        by_seed, outcomes = _run_all(plan, tuning, store, tracker, display)
         slurm.tidy(store)
         entries = [entry for own in by_seed.values() for entry in own]
-        keep_imported(replace(plan.record, entries=entries), store, display.say).write(store)
+        record = replace(plan.record, entries=entries, trials=tuning.trials)
+        keep_imported(record, store, display.say).write(store)
         add_metrics(store, plan.task, plan.metrics)
         results = write_report(store, plan.task, figures=plan.config.figures, reuse=True)
-        tracker.catch_up(by_seed)
+        tracker.catch_up(by_seed, tuning.trials)
 
     if not display.console.quiet:
         print_result(for_terminal(results.document))
     page = f"; open {out / 'report.html'}" if plan.config.figures else ""
     display.say(f"Results are in {out}{page}. {tracker.hint()}")
+    tried = [run for run in plan.runs if run.search not in tuning.no_choice]
+    failed = [*tuning.failed, *((run, outcomes[run.folder]) for run in tried if run.folder in outcomes)]
     problems = [
-        f"{run} failed: {outcomes[run.folder].reason} (see {out / run.failure})"
-        for run in plan.runs
-        if run.folder in outcomes and outcomes[run.folder].status == "failed"
+        f"{run} failed: {outcome.reason}" + (f" (see {out / run.failure})" if store.has(run.failure) else "")
+        for run, outcome in failed
+        if outcome.status == "failed"
     ]
     if tracker.error:
         problems.append(f"{tracker.error}. The results are stored; repeat the command to log them.")
@@ -59,43 +66,69 @@ def run_plan(plan: Plan, out: Path, display: Display) -> Report:
 
 
 def _run_all(
-    plan: Plan, store: Store, tracker: Tracker, display: Display
+    plan: Plan, tuning: Tuning, store: Store, tracker: Tracker, display: Display
 ) -> tuple[dict[str, list[Entry]], dict[str, Outcome]]:
     """Each seed's entries by its title, and the outcomes of the runs that did not finish by their folders."""
-    # A queued job may be writing to the folder of a run that could be copied.
-    for folder, count in ({} if slurm.queued(store) else copy_cached_runs(plan, store)).items():
-        display.say(f"Copied {plural(count, 'equal run')} from {folder}")
-    unfinished = [run.folder for run in plan.runs if not is_finished(run, store)]
-    done = len(plan.runs) - len(unfinished)
-    display.say(f"{plural(len(plan.runs), 'run')}, {done} already finished ({plan.allocation})")
     for section, labels in {id(each): each for seed in plan.seeds for each in seed.sections}.values():
         store.write_truth(f"{section.test_corpus}-{section.partition}", labels)
-
-    twins: dict[str, list[Run]] = defaultdict(list)
+    # Untuned settings must not stand in for those of a search that chose none.
+    outcomes = {
+        run.folder: tuning.no_choice[run.search] for run in plan.runs if run.search in tuning.no_choice
+    }
+    runs = [run for run in plan.runs if run.folder not in outcomes]
     users: dict[str, list[SeedRuns]] = defaultdict(list)
     for seed in plan.seeds:
         for run in seed.all_runs:
-            twins[run.folder].append(run)
             users[run.folder].append(seed)
-    waiting, outcomes = dict.fromkeys(unfinished), dict[str, Outcome]()
 
-    def on_end(run: Run, outcome: Outcome) -> None:
-        del waiting[run.folder]
+    def log_seeds(run: Run, outcome: Outcome, waiting: Container[str]) -> None:
         if outcome.status != "finished":
             outcomes[run.folder] = outcome
         for seed in users[run.folder]:
             if not any(each.folder in waiting for each in seed.all_runs):
                 tracker.log_run(str(seed), entries_of(seed, outcomes, store))
 
+    _complete(runs, plan, store, display, "run", log_seeds)
+    for run in {run.folder: run for run in reversed(runs)}.values():
+        _store_postprocessing(run, store)
+    return {str(seed): entries_of(seed, outcomes, store) for seed in plan.seeds}, outcomes
+
+
+def _complete(
+    runs: list[Run],
+    plan: Plan,
+    store: Store,
+    display: Display,
+    noun: str,
+    on_end: Callable[[Run, Outcome, Container[str]], None] = lambda run, outcome, waiting: None,
+) -> dict[str, Outcome]:
+    """Do what is missing of `runs`, and return the outcomes of those that did not finish, by their folders.
+
+    `on_end` also gets the folders of the runs that are still to end.
+    """
+    # A queued job may be writing to the folder of a run that could be copied.
+    for folder, count in ({} if slurm.queued(store) else copy_cached_runs(runs, plan, store)).items():
+        display.say(f"Copied {plural(count, f'equal {noun}')} from {folder}")
+    unfinished = [run.folder for run in runs if not is_finished(run, store)]
+    done = len(runs) - len(unfinished)
+    display.say(f"{plural(len(runs), noun)}, {done} already finished ({plan.allocation})")
+    twins: dict[str, list[Run]] = defaultdict(list)
+    for run in runs:
+        twins[run.folder].append(run)
+    waiting, outcomes = dict.fromkeys(unfinished), dict[str, Outcome]()
+
+    def end(run: Run, outcome: Outcome) -> None:
+        del waiting[run.folder]
+        if outcome.status != "finished":
+            outcomes[run.folder] = outcome
+        on_end(run, outcome, waiting)
+
     batch = [Run.joint(twins[folder]) for folder in waiting]
     if batch:
         extract_features(batch, plan.allocation.cards, display)
         with display.bar():
-            progress = ProgressTracker(batch, len(plan.allocation.devices), display, on_end)
-            _dispatch(batch, plan, store, progress)
-    for run, *_ in twins.values():
-        _store_postprocessing(run, store)
-    return {str(seed): entries_of(seed, outcomes, store) for seed in plan.seeds}, outcomes
+            _dispatch(batch, plan, store, ProgressTracker(batch, len(plan.allocation.devices), display, end))
+    return outcomes
 
 
 def _store_postprocessing(run: Run, store: Store) -> None:

@@ -20,7 +20,7 @@ import pandas as pd
 from ..base.cache import read_bytes, write_bytes
 from ..base.files import digest, slug
 from ..reporting.results import Scorer
-from ..storage.plan_record import Entry, spelled
+from ..storage.plan_record import Entry, Trial, spelled
 from ..storage.store import Store
 from ..tasks.task import Task
 
@@ -38,6 +38,7 @@ _TABLES = (
     "speaker_scores.csv",
     "significance.csv",
     "summary.csv",
+    "trials.csv",
     "transfer.csv",
     "joint_scores.csv",
     "joint_tests.csv",
@@ -151,7 +152,7 @@ class Tracker:
             self.client.log_artifacts(run_id, str(folder))
             self._close(run_id, first.status.upper(), content)
 
-    def catch_up(self, runs: Mapping[str, Sequence[Entry]]) -> None:
+    def catch_up(self, runs: Mapping[str, Sequence[Entry]], trials: Sequence[Trial] = ()) -> None:
         """Mirror the tables and whichever `runs` are missing, and close what a killed command left open."""
         plan, scores = self.store.content_key("plan.json"), self.store.content_key("scores.csv")
 
@@ -170,6 +171,7 @@ class Tracker:
         if self.error:
             return
         with self._guard():
+            self._log_trials(trials)
             if run_id := self._open("leaderboard", plan, scores, {}):
                 for name in filter(self.store.find, _TABLES):
                     self.client.log_artifact(run_id, str(self.store.root / name))
@@ -179,6 +181,18 @@ class Tracker:
                 self.client.set_terminated(found.info.run_id, "KILLED")
             if not self._server:
                 self.store.write_json(_RECEIPT, receipt())
+
+    def _log_trials(self, trials: Sequence[Trial]) -> None:
+        """Mirror each trial's settings, its score and whether it was chosen. Its files stay in the folder."""
+        for trial in trials:
+            title = str(trial)
+            tags = {"method": trial.method, "corpus": trial.train_corpus, "trial": str(trial.trial)}
+            content = digest(vars(trial))
+            if run_id := self._open(title, digest(title, trial.run), content, tags, trial.seconds):
+                scores = [] if trial.value is None else [(f"validation/{trial.metric}", trial.value, 0)]
+                self._log(run_id, _flatten(trial.settings, "settings."), scores)
+                self.client.set_tag(run_id, "chosen", json.dumps(trial.chosen))
+                self._close(run_id, "FINISHED", content)
 
     def _open(
         self, title: str, identity: str, content: str, tags: dict[str, str], seconds: float = 0

@@ -20,6 +20,13 @@ _NEUTRAL = (
 _WORDS = {"higher": "greater", "lower": "less"}
 
 
+def as_loss(value: float, better: str | float) -> float:
+    """A score, turned so that lower is better."""
+    if isinstance(better, str):
+        return -value if better == "greater" else value
+    return abs(value - better)
+
+
 def directions(
     metrics: Collection[str], given: Mapping[str, str | float], ask: Callable[[str], str] | None, place: str
 ) -> dict[str, str | float]:

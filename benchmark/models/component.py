@@ -7,6 +7,7 @@ from typing import Any
 
 from ..base.errors import UserError, explain, unknown
 from ..base.files import digest
+from ..base.search_space import Uniform, Values
 from ..base.validation import checked
 from .method import Learner
 
@@ -45,6 +46,22 @@ class ComponentSpec:
                 "annotated class attributes are the settings."
             )
         checked({k: v for k, v in settings.items() if v is not None}, self.cls.setting_types(), place)
+
+    def search_space(self, place: str) -> dict[str, Values]:
+        """The class's space without the pinned settings, once its values are checked."""
+        place, types = f"{place}, search_space", self.cls.setting_types()
+        found: dict[str, Values] = {}
+        for name, values in self.cls.whole_search_space().items():
+            if isinstance(values, Uniform):
+                for end in (values.low, values.high):
+                    checked({name: end}, types, place)
+            elif isinstance(values, list) and values:
+                values = [checked({name: each}, types, place)[name] for each in values]
+            else:
+                raise UserError(f"{place}: give {name} a list of choices, a Uniform or a LogUniform")
+            if name not in self.pinned:
+                found[name] = values
+        return found
 
     def update(self, values: Mapping[str, Any], place: str) -> None:
         """Check, take and pin `values`."""

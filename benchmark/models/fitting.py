@@ -12,6 +12,7 @@ from ..data.labels import Labels
 from ..data.partition import Example, Partition
 from .method import Checkpoint, Method, TrainingSet
 from .prediction import Prediction, checked
+from .stopping import Validation
 
 #: Takes the number of finished epochs, and of all.
 Progress = Callable[[int, int], None]
@@ -23,6 +24,7 @@ def fit(
     end_epoch: Callable[..., None] = lambda epoch, epochs, **values: None,
     new_checkpoint: Callable[[], Checkpoint] = Checkpoint,
     note: Callable[..., None] = lambda **values: None,
+    validation: Validation | None = None,
 ) -> None:
     """Fit `method` from its seed, and leave the global generators as they were."""
     owner = os.getpid(), threading.get_ident()
@@ -31,7 +33,7 @@ def fit(
         # Loops in other threads or processes start in no fixed order, so they could take each other's.
         return new_checkpoint() if (os.getpid(), threading.get_ident()) == owner else Checkpoint()
 
-    given = TrainingSet(examples, end_epoch, note)
+    given = TrainingSet(examples, end_epoch, note, validation)
     vars(given)["checkpoint"] = checkpoint
     with randomness.borrowed(method.setup.device):
         randomness.seed(method.setup.seed, method.setup.device)

@@ -18,6 +18,7 @@ from ..data.partition import Example
 from ..data.splits import make_splits
 from ..features.feature import Feature
 from .prediction import Prediction, checked
+from .stopping import EarlyStopping, Restorable, Validation
 
 #: A batch of recordings is closed once it has this many rows to predict.
 _BATCH_ROWS = 4096
@@ -100,6 +101,16 @@ class TrainingSet:
     checkpoint: Callable[[], Checkpoint] = field(default=Checkpoint, init=False)
     #: `note(gamma=...)` adds a row to the run's selection.csv.
     note: Callable[..., None] = lambda **values: None
+    #: Set by the harness, if the config has a `patience`.
+    validation: Validation | None = None
+
+    def early_stopping(self, method: "Method", weights: Restorable | None = None) -> EarlyStopping:
+        """For one training loop. The best epoch is kept by the `state` of `weights`, or else of `method`."""
+        return EarlyStopping(method, weights or method, self.validation, self.end_epoch)
+
+    def with_examples(self, examples: list[Example]) -> "TrainingSet":
+        """A set for an inner fit, which stops early as this one does, and has no curves or checkpoints."""
+        return TrainingSet(examples, note=self.note, validation=self.validation)
 
     @cached_property
     def labels(self) -> Labels:
@@ -115,7 +126,7 @@ class TrainingSet:
         splits = make_splits(groups, folds, scored=rated, alternate=True)
         split = splits[fold % len(splits)]
         rest, held = ([self.examples[at] for at in side] for side in (split.train, split.test))
-        return TrainingSet(rest), TrainingSet(held)
+        return self.with_examples(rest), self.with_examples(held)
 
 
 class Learner(Configurable, ABC):

@@ -10,6 +10,7 @@ import numpy as np
 from ..base import randomness
 from ..base.errors import UserError
 from .method import Method, TrainingSet
+from .stopping import is_still_falling
 
 
 class Wrapper(Method):
@@ -54,11 +55,20 @@ class Wrapper(Method):
         return method
 
     def train(self, train: TrainingSet, number: int = 0) -> Method:
-        """Fit a new base, without curves or checkpoints."""
+        """Fit a new base, without curves or checkpoints. A note says whether its loss levelled off."""
         method = self.new(number)
         randomness.seed(method.setup.seed, method.setup.device)
         # A method may write into its labels.
-        method.fit(TrainingSet([replace(each, labels=each.labels.map(np.array)) for each in train.examples]))
+        copies = [replace(each, labels=each.labels.map(np.array)) for each in train.examples]
+        losses = []
+
+        def end_epoch(epoch: int, epochs: int, **values: float) -> None:
+            if "loss" in values:
+                losses.append(float(values["loss"]))
+
+        method.fit(replace(train.with_examples(copies), end_epoch=end_epoch))
+        if losses:
+            train.note(inner_loss_falling=is_still_falling(np.array(losses)))
         return method
 
     def state(self) -> dict[str, np.ndarray] | None:

@@ -16,6 +16,7 @@ from .latex import as_article, as_latex
 from .markdown import as_markdown
 from .results import Draw, ReportedTask, Results
 from .runs import Times, run_tables, timings
+from .tuning import trials_csv, tuning_tables
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def write_report(
         f"Results: {record.name}",
         record.description,
         statements.stamp(results, record.sections),
-        list(named([*tables, *run_tables(results, times)])),
+        list(named([*tables, *tuning_tables(results), *run_tables(results, times)])),
         {f"{s.title}: {target}": results.columns(s, target) for s in record.sections for target in s.targets},
         list(record.methods),
     )
@@ -55,6 +56,7 @@ def write_report(
         "leaderboard.tex": as_latex(document.tables),
         **{f"tables/{table.name}.tex": as_latex([table]) for table in document.tables},
     }
+    extras["trials.csv"] = trials_csv(results)
     files |= {name: csv_text(table) for name, table in extras.items() if len(table)}
 
     key = digest(store.content_key("plan.json"), files, vars(results.rules), figures, _code(task))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from ..base.progress import plural
 from ..storage.plan_record import Section, spelled
-from . import statements
+from . import convergence, statements
 from .document import Cell, Panel, Table, heading, number, score_cell
 from .results import Results
 
@@ -121,6 +121,7 @@ def mark_notes(results: Results, sections: Sequence[Section], metrics: Sequence[
         for metric, text in results.task.metric_cautions(sections)
         if metric in metrics or not metrics
     ]
+    notes += convergence.notes(results, sections)
     notes += statements.statistics(panels, results.record.baselines)
     if any(section.groups and results.rules_of(section).over == "both" for section in sections):
         notes.append("Speakers who are held out together, such as those of one session, count as one.")
@@ -135,11 +136,11 @@ def mark_notes(results: Results, sections: Sequence[Section], metrics: Sequence[
 
 
 def method_cells(results: Results, section: Section) -> dict[str, Cell]:
-    """Each method's name, with its number of seeds where that is not the usual one."""
+    """Each method's name, with its number of seeds where that is not the usual one, and any flags."""
     entries = results.entries(section)
     planned = Counter(entry.method for entry in entries)
     ended = Counter((entry.method, entry.status) for entry in entries)
-    cells = {}
+    cells, symbols = {}, convergence.symbols(results, section)
     for method in results.methods(section):
         done = ended[method, "finished"]
         if not done:
@@ -148,6 +149,8 @@ def method_cells(results: Results, section: Section) -> dict[str, Cell]:
             remark = f" ({done} of {planned[method]} seeds)"
         else:
             remark = f" ({plural(done, 'seed')})" if len(set(planned.values())) > 1 else ""
+        if method in symbols:
+            remark += f" {symbols[method]}"
         cells[method] = Cell(method + remark, method=method)
     return cells
 

@@ -7,13 +7,13 @@ from .document import HEADLINE, file_stem
 
 _SUFFIXES = {"tables": (".tex",), "figures": (".pdf", ".png")}
 #: Whole names.
-_FIXED = {"tables": ("time", "settings"), "figures": ("time", "label-spread", "kl-analysis")}
+_FIXED = {"tables": ("time", "settings", "tuning"), "figures": ("time", "label-spread", "kl-analysis")}
 #: Names that go on with a corpus, and perhaps a partition and a condition. A figure may start with an axis.
 _KINDS = {
     "tables": "leaderboard conditions published modalities prototypical mixed similarity anova pairs",
-    "figures": "scores significance grid kl-by-epoch traces calibration emotions gains right",
+    "figures": "scores significance grid kl-by-epoch traces calibration emotions gains right tuning",
 }
-_FILLERS = "by and dev sample"
+_FILLERS = "by and dev sample validation"
 
 
 def is_report_file(name: str, record: PlanRecord) -> bool:

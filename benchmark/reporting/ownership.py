@@ -16,7 +16,12 @@ from .statements import listed
 
 _KEY = "[0-9a-f]" * 16
 #: What only lubench writes, and long before the plan.
-_FIRST_FILES = (f"labels/*-{_KEY}.safetensors", f"runs/*/seed*-{_KEY}", ".mlflow-unfinished")
+_FIRST_FILES = (
+    f"labels/*-{_KEY}.safetensors",
+    f"runs/*/seed*-{_KEY}",
+    f"runs/*/trial*-{_KEY}",
+    ".mlflow-unfinished",
+)
 #: What else lubench keeps in an output folder, and changes as it likes.
 _WORKING_FILES = (
     MANIFEST,

@@ -49,6 +49,10 @@ class ReportedTask(ABC):
     selection: str
     #: What its training times cover.
     timed: str
+    #: By default, validation judges a method by the first of these metrics that it has. All have the last.
+    criteria: tuple[str, ...]
+    #: Metrics that keep training going while they improve, since a head may learn one long after another.
+    watched: tuple[str, ...] = ()
 
     @abstractmethod
     def score_groups(
@@ -69,6 +73,10 @@ class ReportedTask(ABC):
     def metric_cautions(self, sections: Sequence[Section]) -> list[tuple[str, str]]:
         """Each metric that the labels of these sections support badly, with a sentence that says why."""
         return []
+
+    def trivial_scores(self, results: "Results", section: Section, target: str) -> dict[str, float]:
+        """By metric, the score that a method must beat to be better than a constant."""
+        return {}
 
 
 class Scorer:
@@ -144,6 +152,7 @@ class Results:
             self._speakers[place] = max(self._speakers[place], len(scores.speakers))
             for index, key in enumerate(scores.keys):
                 cells[place, *key].append((entry, scores, index))
+        self._cells = cells
         self._columns = {
             (section.place, target): {
                 metric: column
@@ -206,6 +215,13 @@ class Results:
     def columns(self, section: Section, target: str) -> dict[str, Column]:
         """By metric, those for which some method has a score."""
         return self._columns.get((section.place, target), {})
+
+    def seed_scores(self, section: Section, target: str, metric: str) -> dict[str, dict[int, float]]:
+        """The scores over the whole partition, by method and seed."""
+        found: dict[str, dict[int, float]] = defaultdict(dict)
+        for entry, scores, at in self._cells[section.place, target, metric]:
+            found[entry.method][entry.seed] = scores.pooled[at].item()
+        return dict(found)
 
     def scores(self, by_speaker: bool = False) -> pd.DataFrame:
         """`scores.csv` or `speaker_scores.csv`."""

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
+from ..base.progress import clock, plural
 from ..data.corpus import Caution
 from ..evaluation.significance import ALPHA, LOPSIDED, ONE_SEED
 from ..evaluation.standings import Column
@@ -185,8 +186,10 @@ def experiment(
         for files, names in grouped((listed(files), method) for method, files in imported.items()).items()
     ]
     whose = " of the other methods" * bool(imported)
-    notes.append(f"Selection{whose}: {results.task.selection}.")
-    notes.append(_budget(results, [method for method in methods if method not in imported]))
+    rules = dict.fromkeys(section.selection or results.task.selection for section in sections)
+    notes.append(f"Selection{whose}: {'. Or, by the condition, '.join(rules)}.")
+    trained = [method for method in methods if method not in imported]
+    notes += [_budget(results, trained), *_tuning(results, trained)]
     # A cross-corpus section mostly repeats what the matched ones say of its two corpora.
     described = [section for section in sections if section.matched] or sections
     labels = {label(section) for section in described}
@@ -207,8 +210,33 @@ def _budget(results: Results, methods: list[str]) -> str:
         budget if len(budgets) == 1 else f"{budget} for {listed(who)}" for budget, who in budgets.items()
     ]
     changed = any(record.methods[method] for method in methods)
+    changed = changed or any(record.about[method].trials for method in methods)
     parts.append("settings that are not the defaults are listed apart" if changed else "the default settings")
     return f"Budget: {'; '.join(parts[:_MOST_NAMED] + parts[_MOST_NAMED:][-1:])}."
+
+
+def _tuning(results: Results, methods: list[str]) -> Iterator[str]:
+    """The trials of the methods that compete, and their cost."""
+    record = results.record
+    counts = grouped((record.about[m].trials, m) for m in methods if m not in record.baselines)
+    untuned, trials = counts.pop(0, []), [trial for trial in record.trials if trial.method in methods]
+    if not trials:
+        return
+    parts = [
+        f"{plural(count, 'trial')} for {'each method' if len(counts) == 1 and not untuned else listed(who)}"
+        for count, who in counts.items()
+    ]
+    folds = " in each fold" if any(trial.fold for trial in trials) else ""
+    metrics = grouped((trial.metric, trial.method) for trial in trials)
+    usual, *others = sorted(metrics, key=lambda metric: -len(metrics[metric]))
+    exceptions = "".join(f" ({metric} for {listed(metrics[metric])})" for metric in others)
+    seconds = sum({trial.run: trial.seconds for trial in trials}.values())
+    yield (
+        f"Tuning: {'; '.join(parts)}{folds}, judged by {usual}{exceptions} on validation speakers. The "
+        f"chosen settings were trained with fresh seeds. All trials took {clock(seconds)} of training."
+    )
+    if untuned or len(counts) > 1:
+        yield "The methods were not tuned equally." + (f" Untuned: {listed(untuned)}." if untuned else "")
 
 
 def stamp(results: Results, sections: Sequence[Section]) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from ..base.errors import UserError
 from ..base.inputs import PLACE, TREE
 from .metric_scores import Row, read_metric, write_metric
-from .plan_record import MOST_METHODS, Entry, MethodInfo, PlanRecord, Section
+from .plan_record import MOST_METHODS, Entry, MethodInfo, PlanRecord, Section, Trial
 from .store import Store
 
 
@@ -85,6 +85,7 @@ def plan_merge(sources: Sequence[Store]) -> Merge:
         about,
         any(plan.reduced for plan in plans),
         {name: better for plan in plans for name, better in plan.metrics.items()},
+        trials=_trials(records),
         over=plans[0].over if len({plan.over for plan in plans}) == 1 else "auto",
     )
     return Merge(merged, list(chosen.values()), set(labels.values()), _metrics(records))
@@ -106,6 +107,23 @@ def _refuse_other_inputs(runs: Iterable[tuple[Store, Entry]]) -> None:
                     f"{home.root} and {store.root} each have a method {entry.method!r}, and they read "
                     f"different content from {file}. Repeat one command with an equal file."
                 )
+
+
+def _trials(records: list[tuple[Store, PlanRecord]]) -> list[Trial]:
+    """Each search once. Folders that share one must have chosen alike."""
+    found: dict[object, tuple[Store, list[Trial]]] = {}
+    for store, record in records:
+        searches = defaultdict(list)
+        for trial in record.trials:
+            searches[trial.search].append(trial)
+        for search, trials in searches.items():
+            home, first = found.setdefault(search, (store, trials))
+            if [t.settings for t in first if t.chosen] != [t.settings for t in trials if t.chosen]:
+                raise UserError(
+                    f"{home.root} and {store.root} chose different settings for {trials[0].method}, so its "
+                    "seeds cannot share a row. Copy one folder to the other machine, and add the seeds there."
+                )
+    return [trial for _, trials in found.values() for trial in trials]
 
 
 def _metrics(records: list[tuple[Store, PlanRecord]]) -> dict[str, tuple[str, dict[str, list[Row]]]]:
@@ -136,6 +154,8 @@ def _methods(
             differing += ["precision"] * (
                 ours.precision != first.precision and "precision" not in record.axes
             )
+            if (ours.trials, ours.search_space) != (first.trials, first.search_space):
+                differing.append("tuning")
             if differing or ours.identity != first.identity:
                 cause = ", ".join(differing) or "code, or the version of lubench or openSMILE"
                 raise UserError(

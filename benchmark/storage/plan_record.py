@@ -137,6 +137,8 @@ class Section(Place):
     #: Those who are reported.
     speakers: list[str] = field(default_factory=list)
     target_flags: dict[str, list[Flag]] = field(default_factory=dict)
+    #: How a run's epoch is chosen, unless that is the task's usual rule.
+    selection: str = ""
     #: The reported speakers who belong together, such as those of one session. Any other is alone.
     groups: list[list[str]] = field(default_factory=list)
 
@@ -157,6 +159,44 @@ class MethodInfo:
     imported: bool = False
     #: Whether it trains for less than by default.
     reduced: bool = False
+    #: The tuning trials for each split, and the values that each searched setting could take.
+    trials: int = 0
+    search_space: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A tuning trial, whose `value` is `metric` on the validation speakers. One that diverged has none.
+
+    `epochs` is None for a method that reports none.
+    """
+
+    train_corpus: str
+    condition: Axes
+    method: str
+    fold: str
+    trial: int
+    settings: dict[str, Any]
+    metric: str
+    value: float | None
+    chosen: bool
+    epochs: int | None
+    seconds: float
+    run: str
+
+    def __str__(self) -> str:
+        parts = (
+            f"{self.method} on {self.train_corpus}",
+            spelled(self.condition),
+            f"trial {self.trial}",
+            self.fold,
+        )
+        return ", ".join(filter(None, parts))
+
+    @property
+    def search(self) -> tuple[object, ...]:
+        """Equal for the trials among which one is chosen."""
+        return self.train_corpus, frozenset(self.condition.items()), self.method, self.fold
 
 
 @dataclass(frozen=True)
@@ -178,6 +218,7 @@ class PlanRecord:
     metrics: dict[str, str | float] = field(default_factory=dict)
     #: What the tests are over: "both", "seeds", "speakers" or "auto".
     over: str = "auto"
+    trials: list[Trial] = field(default_factory=list)
 
     @property
     def task(self) -> str:
@@ -209,4 +250,5 @@ class PlanRecord:
                 if path.anchor or ".." in path.parts or len(path.parts) < 2:
                     raise UserError(f"{store.root / 'plan.json'}: {path} is no place for a result")
         content["about"] = {label: MethodInfo(**about) for label, about in content["about"].items()}
+        content["trials"] = [Trial(**trial) for trial in content.get("trials", [])]
         return cls(**content)

@@ -14,7 +14,7 @@ from ..base.files import file_key, write_atomically
 MANIFEST = ".report.json"
 #: The files of a report that lie in the output folder itself.
 TOP_LEVEL = (
-    *("scores.csv", "speaker_scores.csv", "significance.csv", "summary.csv"),
+    *("scores.csv", "speaker_scores.csv", "significance.csv", "summary.csv", "trials.csv"),
     *("transfer.csv", "joint_scores.csv", "joint_tests.csv"),
     *("leaderboard.md", "leaderboard.tex", "report.tex", "report.html"),
 )

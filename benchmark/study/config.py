@@ -54,6 +54,14 @@ class Slurm:
 
 
 @dataclass
+class Tune:
+    """The trials for each method and split, and the validation metric that chooses trials and epochs."""
+
+    trials: Annotated[int, Bounds(ge=0, le=1000)] = 0
+    metric: str = "auto"
+
+
+@dataclass
 class Config:
     """The keys of a config file. docs/configs.md describes them."""
 
@@ -67,6 +75,8 @@ class Config:
     report: list[Literal["dev", "test", "auto"]] = field(default_factory=list)
     folds: Annotated[int, Bounds(ge=3, le=1000)] | Literal["auto", "speakers", "column"] = "auto"
     frame_rate: Annotated[float, Bounds(ge=0.1, le=100)] | None = None
+    patience: Count | None = None
+    tune: Tune = field(default_factory=Tune)
     refit: bool = False
     reduced: bool = False
     over: Literal["auto", "both", "seeds", "speakers"] = "auto"
@@ -82,8 +92,9 @@ class Config:
         """A copy with `values`, once they are checked."""
         values = checked(values, CONFIG_TYPES, place, kind)
         options = {key: values.pop(key) for key in list(values) if key in TASK_KEYS}
-        if "slurm" in values:
-            values["slurm"] = Slurm(**checked(values["slurm"], SLURM_TYPES, f"{place}, slurm", "key"))
+        for key in values.keys() & NESTED_TYPES.keys():
+            inner = checked(values[key], NESTED_TYPES[key], f"{place}, {key}", "key")
+            values[key] = replace(getattr(self, key), **inner)
         return replace(self, **values, options=self.options | options)
 
 
@@ -92,8 +103,13 @@ TASK_KEYS = {key: task for task in all_tasks().values() for key in task.option_t
 CONFIG_TYPES = {
     key: kind for key, kind in get_type_hints(Config, include_extras=True).items() if key != "options"
 }
-CONFIG_TYPES |= {"slurm": dict[str, Any]} | {key: task.option_types[key] for key, task in TASK_KEYS.items()}
-SLURM_TYPES = get_type_hints(Slurm, include_extras=True)
+#: The keys that hold keys of their own, with the types of those.
+NESTED_TYPES = {
+    "slurm": get_type_hints(Slurm, include_extras=True),
+    "tune": get_type_hints(Tune, include_extras=True),
+}
+CONFIG_TYPES |= dict.fromkeys(NESTED_TYPES, dict[str, Any])
+CONFIG_TYPES |= {key: task.option_types[key] for key, task in TASK_KEYS.items()}
 
 
 def shipped_configs() -> dict[str, Path]:

@@ -15,8 +15,9 @@ from ..models.metric import Metric
 from ..models.registry import Registry, load_registry
 from ..reporting.plugin_metrics import metrics_for
 from ..tasks.task import Task, find_task
-from .config import CONFIG_TYPES, SLURM_TYPES, TASK_KEYS, Config, find_config, read_config, shipped_configs
+from .config import CONFIG_TYPES, NESTED_TYPES, TASK_KEYS, Config, find_config, read_config, shipped_configs
 from .grid import MOST_RUNS, PROTOCOL, Grid, expand
+from .selection import Selection
 
 _SETTABLE = ("description", "seeds", "first_seed", "report", "threads", "figures", "refit", "reduced")
 _SETTABLE += tuple(dict.fromkeys(["over", *PROTOCOL, *TASK_KEYS]))  # type: ignore[assignment]
@@ -49,6 +50,16 @@ class Experiment:
     @property
     def task(self) -> Task:
         return find_task(next(iter(self.methods.values())).cls.task)
+
+    def selection(self, patience: int | None) -> Selection:
+        """How validation speakers judge the methods."""
+        task, plugins = self.task, {metric.name: metric for metric in self.metrics}
+        better = {**task.better, **{name: metric.direction() for name, metric in plugins.items()}}
+        metric = respell(self.config.tune.metric, ["auto", *better])
+        if metric not in ("auto", *better):
+            raise UserError(f"tune.metric: {unknown('metric', metric, better)}")
+        metrics = task.criteria if metric == "auto" else tuple(dict.fromkeys([metric, task.criteria[-1]]))
+        return Selection(task.name, metrics, better, patience, plugins.get(metric))
 
     @property
     def runs_per_method(self) -> int:
@@ -131,6 +142,11 @@ def resolve(
             choice.validate(f"{label} ({choice.cls.__name__})")
     _check_task(experiment, str(file))
     experiment.metrics = metrics_for(experiment.task, registry.metrics.values())
+    # A wrong metric or search space is refused before the corpora are loaded.
+    experiment.selection(config.patience)
+    if config.tune.trials:
+        for label, choice in experiment.methods.items():
+            choice.search_space(label)
     varied = {axis.name for axis in expanded.axes if axis.kind == "method" and len(axis.values) > 1}
     if file in shipped_configs().values() and varied & {key.rpartition(".")[2] for key in grid}:
         # A shipped config's `report` is for its own grid, and says nothing of the user's.
@@ -174,7 +190,8 @@ def _respelled(config: Config, registry: Registry, place: str) -> tuple[Config, 
     """The config with its names as lubench spells them, and all the names that a key can be made of."""
     classes = (*registry.methods.values(), *registry.corpora.values())
     keys = {key for cls in classes for key in cls.setting_types()}
-    keys |= {*_SETTABLE, *SLURM_TYPES, "slurm", "method", "adapter", "path", "test_corpus"}
+    keys |= {*_SETTABLE, *NESTED_TYPES, "method", "adapter", "path", "test_corpus"}
+    keys |= {key for inner in NESTED_TYPES.values() for key in inner}
 
     def entries(
         given: dict[str, dict[str, Any]], names: Collection[str], kind: str
@@ -244,8 +261,9 @@ def _override(
         label, _, name = key.rpartition(".")
         if _is_configs(key, everyone):
             config = config.with_values({key: value}, place)
-        elif label == "slurm" and label not in named:
-            config.slurm = replace(config.slurm, **checked({name: value}, SLURM_TYPES, place, "key"))
+        elif label in NESTED_TYPES and label not in named:
+            inner = checked({name: value}, NESTED_TYPES[label], place, "key")
+            config = config.with_values({label: inner}, place)
         elif not label:
             for choice in owners(key, everyone, place, _SETTABLE):
                 choice.update({key: value}, place)

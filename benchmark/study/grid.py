@@ -24,6 +24,7 @@ PROTOCOL = (
     "precision",
     "folds",
     "frame_rate",
+    "patience",
     *(key for key, task in TASK_KEYS.items() if key not in task.file_keys),
 )
 MOST_RUNS = 100_000
@@ -194,11 +195,12 @@ def _variants(base: str, choice: ComponentSpec, axes: Sequence[Axis]) -> Iterato
         varied, label = replace(choice, given=dict(choice.given)), base
         for axis, value in cell:
             varied.offer(axis.name, value, axis.place)
+        # Tuning leaves these settings as they are.
+        varied.pinned = choice.pinned | {axis.name for axis, _ in cell}
         if issubclass(choice.cls, Family):
             member = varied.build().member()
-            varied = ComponentSpec(
-                member, {k: v for k, v in varied.given.items() if k in member.setting_types()}
-            )
+            given = {k: v for k, v in varied.given.items() if k in member.setting_types()}
+            varied = ComponentSpec(member, given, pinned=varied.pinned)
             label = member.name if base == choice.cls.name else f"{base}: {member.name}"
             cell = [(a, v) for a, v in cell if varied.has(a.name) or a.name in choice.cls.own_types()]
         if named := {axis.column: _cell(value) for axis, value in cell if varied.has(axis.name)}:

@@ -1,16 +1,18 @@
 """A run, and the runs that together give one seed's scores."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from ..base.files import digest, slug
 from ..data.partition import Partition
 from ..models.component import ComponentSpec
 from ..models.method import Learner, Method, Setup
 from ..storage.plan_record import Section
-from ..storage.store import Store
+from ..storage.store import FORMAT, Store
 from ..tasks.task import EvalSet, RunData
 from .identity import Identity
+from .selection import Selection
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,31 @@ class Run:
     corpus: str
     data: RunData
     setup: Setup
-    key: str
     #: As in "fold 2" or "all folds", under cross-validation.
     fold: str = ""
+    #: How its validation speakers judge it, if it has any.
+    selection: Selection | None = None
+    #: The number of a tuning trial, from 1. A trial stores its validation scores, and no model.
+    trial: int = 0
+    key: str = ""
 
     def __str__(self) -> str:
-        return f"{self.label} on {self.corpus}, seed {self.setup.seed}" + (self.fold and f", {self.fold}")
+        which = f"trial {self.trial}" if self.trial else f"seed {self.setup.seed}"
+        return f"{self.label} on {self.corpus}, {which}" + (self.fold and f", {self.fold}")
+
+    def keyed(self) -> "Run":
+        """The run with its `key`, which is the same on any device."""
+        causes = [FORMAT, self.identity.key, self.identity.feature, self.data.key]
+        causes.append(replace(self.setup, device="cpu").as_json())
+        if self.selection and self.data.validation:
+            causes += [self.selection.key, self.data.validation.key, self.data.validation.data.key]
+        return replace(self, key=digest(*causes))
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "Run":
+        """The same run with other values of some settings."""
+        choice = replace(self.choice, given=self.choice.given | dict(settings))
+        identity = Identity.of_all({self.label: choice})[self.label]
+        return replace(self, choice=choice, identity=identity).keyed()
 
     @staticmethod
     def joint(runs: Sequence["Run"]) -> "Run":
@@ -58,14 +79,20 @@ class Run:
 
     @property
     def kind(self) -> tuple[str, str]:
-        """Runs of one kind differ only in their seed and fold."""
+        """Runs of one kind differ only in their seed, their fold and their tuned settings."""
         return self.label, self.corpus
+
+    @property
+    def search(self) -> object:
+        """Runs that differ only in their seed share a search, and so their tuned settings."""
+        return self.label, self.corpus, self.fold
 
     @property
     def folder(self) -> str:
         """Where the run is stored, within the output folder."""
         fold = self.fold and f"-{self.fold.replace(' ', '-')}"
-        return f"runs/{slug(self.choice.cls.name)}/seed{self.setup.seed}{fold}-{self.key[:16]}"
+        which = "trial" if self.trial else f"seed{self.setup.seed}"
+        return f"runs/{slug(self.choice.cls.name)}/{which}{fold}-{self.key[:16]}"
 
     @property
     def record(self) -> str:

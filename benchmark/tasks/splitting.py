@@ -1,7 +1,7 @@
 """Splitting a corpus as the config's `folds` and `report` ask, for any task."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -31,6 +31,8 @@ class CorpusSplits:
     splits: list[Split]
     reported: dict[str, np.ndarray]
     notes: list[str]
+    #: The split of the model that trains on all folds.
+    whole: Split | None = None
 
     @property
     def cross_validated(self) -> bool:
@@ -71,8 +73,12 @@ def split_corpus(
     folds: Folds,
     report: Sequence[str],
     always_folds: bool = False,
+    validated: bool = False,
 ) -> CorpusSplits:
-    """Split some of the corpus's `recordings`. With `always_folds`, `auto` cross-validates any corpus."""
+    """Split some of the corpus's `recordings`. With `always_folds`, `auto` cross-validates any corpus.
+
+    If `validated`, every split has validation speakers who are not among those that it reports.
+    """
     recordings = sorted(recordings, key=lambda recording: recording.id)
     unpartitioned = [each.id for each in recordings if each.partition is None]
     if 0 < len(unpartitioned) < len(recordings):
@@ -102,11 +108,36 @@ def split_corpus(
         )
     if folds != "column" and recordings[0].attributes.get("fold"):
         found.notes.append("The corpus's own folds are not used. For those, give folds=column.")
-    return found
+    return _with_validation(source, found) if validated else found
 
 
 def is_rated(recording: Recording) -> bool:
     return any(ratings.mask.any() for ratings in recording.ratings.values())
+
+
+def _with_validation(source: LoadedCorpus, found: CorpusSplits) -> CorpusSplits:
+    """Dev validates unless it is reported. Otherwise a fifth of each split's training groups does."""
+    if len(found.splits[0].validation) and "dev" not in found.reported:
+        return replace(found, notes=[*found.notes, "The validation speakers are those of dev."])
+
+    def held_out(split: Split) -> Split:
+        own = found.take(split.train)
+        groups, rated = [each.group for each in own], list(map(is_rated, own))
+        inner, *others = make_splits(groups, _FOLDS, scored=rated, alternate=True)
+        if not others:
+            raise UserError(
+                f"{source.place}: tuning and early stopping hold out some training speakers, and a split has "
+                "only one with labels"
+            )
+        return Split(split.train[inner.train], split.train[inner.test], split.test)
+
+    whose = "each fold's" if found.cross_validated else "the"
+    return replace(
+        found,
+        splits=list(map(held_out, found.splits)),
+        whole=found.whole and held_out(found.whole),
+        notes=[*found.notes, f"The validation speakers are about a fifth of {whose} training speakers."],
+    )
 
 
 def _fixed(source: LoadedCorpus, recordings: list[Recording], report: Sequence[str]) -> CorpusSplits:
@@ -156,7 +187,8 @@ def _cross_validated(
     parts = {str(number + 1): split.test for number, split in enumerate(splits)}
     parts["none"] = np.setdiff1d(splits[0].train, np.concatenate([split.test for split in splits]))
     _refuse_leaks(source, recordings, parts, "folds")
-    found = CorpusSplits(recordings, splits, {partition: np.flatnonzero(rated)}, [])
+    whole = Split(np.arange(len(recordings)), np.empty(0, int), np.empty(0, int))
+    found = CorpusSplits(recordings, splits, {partition: np.flatnonzero(rated)}, [], whole)
     found.notes.extend([*_fold_notes(found, partition), *_groups(source)])
     return found
 

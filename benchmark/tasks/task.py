@@ -62,6 +62,8 @@ class RunData(ABC):
     about: dict[str, Any]
     #: What `lubench predict` needs, beside the model, to treat new audio as this corpus's.
     postprocessing: dict[str, Any]
+    #: Recordings that are neither trained on nor reported, if the request is `validated`.
+    validation: EvalSet | None
 
     @abstractmethod
     def examples(self, method: Method) -> list[Example]:
@@ -76,7 +78,7 @@ class RunData(ABC):
         """A prediction for a few training recordings, by which a restored model is tested."""
 
     def validation_scores(self, method: Method) -> dict[str, float]:
-        """For the curves, after an epoch."""
+        """For the curves after an epoch, in a run without `validation`. They decide nothing."""
         return {}
 
     def timing_sample(self) -> tuple[list[Example], float] | None:
@@ -106,6 +108,8 @@ class Request:
     folds: Folds = "auto"
     report: Sequence[str] = ()
     tests: Sequence[str] = field(default_factory=list)
+    #: Whether each split needs validation speakers, for tuning or early stopping.
+    validated: bool = False
 
 
 class Task(ReportedTask):

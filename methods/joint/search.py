@@ -14,6 +14,11 @@ Candidate = dict[str, Any]
 Grid = Annotated[tuple[Positive, ...], Bounds(min_length=1)]
 
 
+def one_of(grid: Sequence[Any]) -> list[tuple[Any]]:
+    """As a search space: each value as a grid of its own, so that only the harness chooses among them."""
+    return [(value,) for value in grid]
+
+
 class LinearSearch(Classifier):
     """For each emotion, the candidate with the best F-score, pooled over the inner folds, is fitted again.
 
@@ -23,6 +28,7 @@ class LinearSearch(Classifier):
     uses_gpu = False
     gammas: Grid = (1e-4, 1e-3, 1e-2, 1e-1, 1.0, 1e1, 1e2, 1e3, 1e4, 1e5)
     passes: Count = 1000
+    search_space = {"gammas": one_of(gammas)}
     #: Whether the label types share one fit and one choice.
     joint: ClassVar[bool]
 
@@ -55,7 +61,9 @@ class LinearSearch(Classifier):
         for emotion, name in enumerate(train.emotions):
             for tasks in [list(types)] if self.joint else [[task] for task in types]:
                 y = train.y[:, tasks, emotion]
-                scores = np.array([self._scores(x, y, train.folds, candidates) for x in inputs])
+                scores = np.full((1, 1), np.nan)
+                if len(inputs) * len(candidates) > 1:
+                    scores = np.array([self._scores(x, y, train.folds, candidates) for x in inputs])
                 best, chosen = np.unravel_index(scores.T.argmax(), scores.T.shape)
                 ((weights, convergence),) = self.path(inputs[chosen], y, [candidates[best]], final=True)
                 blocks[chosen][:, tasks, emotion] = weights

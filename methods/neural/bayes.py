@@ -15,6 +15,7 @@ from .heads import MIN_SPREAD, Head, Output
 from .layers import prelu
 from .noise import normal
 from .passes import Gaussian, affine, drawn_layer, two_layers
+from .trainer import ParameterGroup
 
 # Up to this many rows, drawing every layer's pre-activations costs less than drawing its weights.
 _FEW_ROWS = 64
@@ -44,6 +45,11 @@ class BayesHead(Head):
             window = self.draw_frames or rows_in(self.draw_seconds, self.frame_rate)
         layers = [BayesLinear(a, b, self.mu_init, self.rho_init) for a, b in pairwise(sizes)]
         return BayesMlp(layers, self.passes, window)
+
+    def parameter_groups(self, module: nn.Module) -> list[ParameterGroup]:
+        """Weight decay would draw rho towards 0, and so widen the posterior."""
+        rhos = [layer.rho for layer in module.modules() if isinstance(layer, BayesLinear)]
+        return [ParameterGroup(rhos, weight_decay=0)]
 
     def ignored(self) -> set[str]:
         if self.sampler == "fast":

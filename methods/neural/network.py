@@ -35,6 +35,8 @@ class Network(nn.Module):
         """The head's input: the frames that are not padding, or each clip's mean of them."""
         if x.shape[1] == 1:
             return x.flatten(0, 1)
+        if lengths.min() == x.shape[1]:
+            return x.mean(1) if self.per_clip else x.flatten(0, 1)
         real = torch.arange(x.shape[1]) < lengths[:, None]
         if self.per_clip:
             mask = send(real.to(x.dtype), x.device)[..., None]

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lubench import Feature, Method, Pretrained, Speech, TrainingSet, UserError
+from lubench import Feature, LogUniform, Method, Pretrained, Speech, TrainingSet, Uniform, UserError
 from lubench.kit import Bounds, Configurable, Count, NonNegative, Positive, Probability, randomness
 
 from .batches import Reader, Segment, cut, moments, rows_in
@@ -23,6 +23,8 @@ from .network import Network
 from .pretrained import PretrainedFrontEnd
 from .temporal import Lstm, NoTemporalModel, TemporalModel
 from .trainer import Item, Schedule, Trainer
+from .waveform import WaveformFrontEnd
+from .weights import Weights
 
 _SEQUENCE_SECONDS = 12
 
@@ -38,7 +40,12 @@ class SequenceModel(Method):
     head: Head
     #: It takes the place of `front_end` if the setting `pretrained` names a model.
     frozen_front_end: ClassVar[PretrainedFrontEnd | None] = PretrainedFrontEnd()
+    #: It takes the place of a waveform front end if `use_egemaps` is set.
+    egemaps_front_end: ClassVar[EgemapsFrontEnd | None] = None
+    #: Whether a GPU may replay a step without running its Python. It is not inherited.
+    cuda_graphs: ClassVar[bool] = False
 
+    use_egemaps: bool = False
     #: "auto" skips the temporal model where the feature has one pooled row for a clip.
     use_temporal: bool | Literal["auto"] = "auto"
     dropout: Probability = 0.5
@@ -46,23 +53,38 @@ class SequenceModel(Method):
     learning_rate: Positive = 1e-4
     schedule: Schedule = "constant"
     weight_decay: NonNegative = 0.0
+    #: Above 0, the model is a moving average of the weights over about this many epochs.
+    average_epochs: NonNegative = 0.0
     batch_size: Count = 5
     #: By default 12, unless `sequence_frames` gives the length in rows.
     sequence_seconds: Positive | None = None
     sequence_frames: Count | None = None
     batch_clips: Annotated[int, Bounds(ge=32)] = 32
+    #: An epoch repeats a small corpus until it has this many steps, so that a patience in epochs suits any.
+    min_epoch_steps: Count = 1
+
+    search_space = {
+        "learning_rate": LogUniform(3e-4, 1e-2),
+        "weight_decay": LogUniform(0.01, 10),
+        "dropout": Uniform(0, 0.5),
+    }
 
     network: Network
 
     def __init_subclass__(cls) -> None:
         """A subclass may declare the names of the settings that the inherited parts bring."""
         super().__init_subclass__()
+        cls.cuda_graphs = vars(cls).get("cuda_graphs", False)
         declared = set(inspect.get_annotations(cls))
         for part in vars(cls).values():
             if isinstance(part, Configurable):
                 declared |= part.setting_types().keys()
         if declared & PretrainedFrontEnd.setting_types().keys():
             cls.frozen_front_end = None
+        cls.egemaps_front_end = None
+        is_waveform = isinstance(getattr(cls, "front_end", None), WaveformFrontEnd)
+        if is_waveform and not any(_declares(cls, name) for name in EgemapsFrontEnd.setting_types()):
+            cls.egemaps_front_end = EgemapsFrontEnd()
         if isinstance(cls.temporal_model, Lstm):
             # `lstm_size: int = 64` changes the LSTM's default, as it does without the type.
             for name in Lstm.setting_types():
@@ -91,8 +113,12 @@ class SequenceModel(Method):
         found = self.head.ignored()
         if self._front is not self.front_end:
             found |= {"front_end", *self.front_end.setting_types()}
-        elif self.frozen_front_end:
+        if self.frozen_front_end and self._front is not self.frozen_front_end:
             found.add("pretrained_layers")
+        if self.egemaps_front_end and self._front is not self.egemaps_front_end:
+            found |= self.egemaps_front_end.setting_types().keys()
+        if not self.egemaps_front_end or self._front is self.frozen_front_end:
+            found.add("use_egemaps")
         temporal = self._temporal(per_clip)
         if temporal is not self.temporal_model:
             found |= {"temporal_model", *self.temporal_model.setting_types()}
@@ -135,6 +161,8 @@ class SequenceModel(Method):
             steps = max(len(items) // self.batch_clips, 1)
         else:
             steps = math.ceil(len(items) / self.batch_size)
+        repeats = math.ceil(self.min_epoch_steps / steps)
+        items, steps = list(items) * repeats, steps * repeats
         groups = [
             *self._front.parameter_groups(network.encoder),
             *self._temporal(self.setup.per_clip).parameter_groups(network.lstm),
@@ -147,10 +175,14 @@ class SequenceModel(Method):
             learning_rate=self.learning_rate,
             schedule=self.schedule,
             weight_decay=self.weight_decay,
+            average_epochs=self.average_epochs,
             seed=self.setup.seed,
         )
         checkpoint = GuardedCheckpoint(train.checkpoint(), self, network)
-        trainer.fit(items, lambda batch: batch_loss(batch, reader), steps, train.end_epoch, checkpoint)
+        stopping = train.early_stopping(self, Weights(network))
+        trainer.fit(
+            items, lambda batch: batch_loss(batch, reader), steps, checkpoint=checkpoint, stopping=stopping
+        )
 
     @torch.no_grad()
     def network_outputs(self, speech: Speech) -> Iterator[Any]:
@@ -187,16 +219,19 @@ class SequenceModel(Method):
         return order, outputs
 
     def state(self) -> dict[str, np.ndarray]:
-        return {name: tensor.cpu().numpy() for name, tensor in self.network.state_dict().items()}
+        return Weights(self.network).state()
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         self._build()
-        self.network.load_state_dict({name: torch.tensor(array) for name, array in state.items()})
+        Weights(self.network).restore(state)
 
     @property
     def _front(self) -> FrontEnd:
-        frozen = self.frozen_front_end
-        return frozen if frozen and frozen.feature.pretrained else self.front_end
+        if self.frozen_front_end and self.frozen_front_end.feature.pretrained:
+            return self.frozen_front_end
+        if self.egemaps_front_end and self.use_egemaps:
+            return self.egemaps_front_end
+        return self.front_end
 
     def _reader(self, keep: Sequence[Speech] = ()) -> Reader:
         return Reader(self.feature, self.setup.device, keep, (self.network.centre, self.network.deviation))
@@ -219,3 +254,10 @@ class SequenceModel(Method):
             if isinstance(layer, MixedPrecision) and self.setup.precision != "float32":
                 layer.training_dtype = getattr(torch, self.setup.precision)
         self.network = network.to(self.setup.device)
+
+
+def _declares(cls: type, name: str) -> bool:
+    """Whether a class has a setting of this name, of its own or from a part."""
+    parts = (part for each in dir(cls) if isinstance(part := getattr(cls, each, None), Configurable))
+    annotated = any(name in inspect.get_annotations(base) for base in cls.__mro__)
+    return annotated or any(name in part.setting_types() for part in parts)

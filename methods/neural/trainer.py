@@ -9,7 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lubench import EarlyStopping
+
 from .optimiser import AdamW
+from .weights import WeightAverage
 
 Item = TypeVar("Item")
 Schedule = Literal["constant", "cosine"]
@@ -41,6 +44,7 @@ class ParameterGroup:
 class Trainer:
     """AdamW over shuffled batches. Parameters of `module` that are in none of the `groups` form one more.
 
+    With `average_epochs`, what is scored and kept is a moving average of the weights over that many epochs.
     For example: `Trainer(module, epochs=10, learning_rate=0.001).fit(items, batch_loss, steps=20)`.
     """
 
@@ -53,6 +57,7 @@ class Trainer:
         learning_rate: float,
         schedule: Schedule = "constant",
         weight_decay: float = 0.0,
+        average_epochs: float = 0.0,
         seed: int = 0,
     ) -> None:
         self.module, self.epochs, self.seed = module, epochs, seed
@@ -69,6 +74,7 @@ class Trainer:
             for group, own in zip([ParameterGroup(rest), *groups], [rest, *members], strict=True)
         ]
         self.optimiser = AdamW(options)
+        self.average = WeightAverage(module, average_epochs)
         self.step = 0
         #: The sum of the current epoch's losses.
         self.total = torch.zeros((), device=next(module.parameters()).device)
@@ -80,10 +86,15 @@ class Trainer:
         steps: int,
         end_epoch: Callable[..., None] = lambda epoch, epochs, loss: None,
         checkpoint: Checkpoint | None = None,
+        stopping: EarlyStopping | None = None,
     ) -> None:
-        """Train on `steps` batches of nearly equal size in each epoch, from the last checkpoint if any."""
+        """Train on `steps` batches of nearly equal size in each epoch, from the last checkpoint if any.
+
+        With `stopping`, its `end_epoch` takes the place of the given one.
+        """
+        end_epoch = stopping.end_epoch if stopping else end_epoch
         if checkpoint:
-            self._restore(checkpoint.load())
+            self._restore(checkpoint.load(), stopping)
         shuffler = np.random.default_rng(self.seed)
         for epoch in range(self.epochs):
             order = shuffler.permutation(len(items))
@@ -94,16 +105,27 @@ class Trainer:
             for step, chosen in enumerate(np.array_split(order, steps)[done:], start=done):
                 if checkpoint and checkpoint.due():
                     self._total_loss(epoch)
-                    checkpoint.save(self._state())
+                    checkpoint.save(self._state(stopping))
                 self._set_learning_rates((epoch + step / steps) / self.epochs)
-                loss = batch_loss([items[index] for index in chosen])
-                self.optimiser.zero_grad()
-                loss.backward()
-                self.optimiser.step()
-                self.total += loss.detach()
-                self.step += 1
+                self._descend(batch_loss([items[index] for index in chosen]))
+                self.average.update(self.step, steps)
+            self.average.swap()
             end_epoch(epoch + 1, self.epochs, loss=self._total_loss(epoch) / steps)
+            self.average.swap()
             self.total.zero_()
+            if stopping and stopping.is_over:
+                break
+        self.average.swap()
+        if stopping:
+            stopping.restore_best()
+
+    def _descend(self, loss: Tensor) -> None:
+        """Take one step. The loss is dropped here, since a CUDA graph cannot be captured while it lives."""
+        self.optimiser.zero_grad()
+        loss.backward()
+        self.optimiser.step()
+        self.total += loss.detach()
+        self.step += 1
 
     def _set_learning_rates(self, progress: float) -> None:
         decay = (1 + math.cos(math.pi * progress)) / 2 if self.schedule == "cosine" else 1
@@ -119,14 +141,18 @@ class Trainer:
             )
         return value
 
-    def _state(self) -> State:
+    def _state(self, stopping: EarlyStopping | None) -> State:
         tensors = {f"network.{name}": tensor for name, tensor in self.module.state_dict().items()}
         for index, moments in self.optimiser.state().items():
             tensors |= {f"{index}.{name}": tensor for name, tensor in moments.items()}
+        tensors |= {f"average.{name}": tensor for name, tensor in self.average.tensors.items()}
         tensors |= {"loop.total": self.total, "loop.step": torch.tensor(self.step)}
-        return {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
+        state = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
+        if stopping:
+            state |= {f"stopping.{name}": array for name, array in stopping.state().items()}
+        return state
 
-    def _restore(self, state: State | None) -> None:
+    def _restore(self, state: State | None, stopping: EarlyStopping | None) -> None:
         if not state:
             return
         sections: dict[str, dict[str, Tensor]] = {}
@@ -136,4 +162,8 @@ class Trainer:
         loop = sections.pop("loop")
         self.step, self.total = int(loop["step"]), loop["total"].to(self.total.device)
         self.module.load_state_dict(sections.pop("network"))
+        for name, tensor in sections.pop("average", {}).items():
+            self.average.tensors[name].copy_(tensor)
+        if stopping:
+            stopping.restore({name: tensor.numpy() for name, tensor in sections.pop("stopping", {}).items()})
         self.optimiser.restore({int(index): own for index, own in sections.items()})

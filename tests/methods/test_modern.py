@@ -108,8 +108,8 @@ def test_the_losses_are_the_likelihoods_of_the_single_ratings():
     assert method.loss(head(torch.zeros(2, 1)), labels).item() == pytest.approx(expected, rel=1e-4)
 
 
-def test_ridge_is_scikit_learns_at_the_penalty_that_held_out_speakers_choose():
-    _, found = scored(type("Told", (Ridge,), {"functionals": Told()})(alphas=(100.0, 0.01)))
+def test_ridge_is_scikit_learns():
+    _, found = scored(type("Told", (Ridge,), {"functionals": Told()})(alpha=0.01))
     train, test = corpus(0), corpus(1)
     x, new = (np.concatenate([Told()(example.speech) for example in each.examples]) for each in (train, test))
     reference = make_pipeline(StandardScaler(), Reference(0.01 * len(x))).fit(

@@ -44,6 +44,24 @@ def train(module, steps=1, **options):
     return module.state_dict()
 
 
+def test_the_model_is_the_moving_average_of_the_weights_that_training_passes_through():
+    module, seen = network(), []
+    Trainer(module, epochs=6, learning_rate=0.1).fit(
+        PAIRS,
+        lambda batch: error(module, batch),
+        1,
+        lambda *_, **__: seen.append(module[0].bias.detach().clone()),
+    )
+    expected = sum(seen[:3]) / 3
+    for bias in seen[3:]:
+        expected = 2 / 3 * expected + bias / 3
+    module = network()
+    Trainer(module, epochs=6, learning_rate=0.1, average_epochs=3).fit(
+        PAIRS, lambda batch: error(module, batch), 1
+    )
+    torch.testing.assert_close(module[0].bias.detach(), expected)
+
+
 def test_groups_train_as_in_torchs_own_optimiser_and_scheduler():
     plain = network()
     first = {"params": plain[0].parameters(), "lr": 0.01, "weight_decay": 0}

@@ -27,7 +27,7 @@ def training_set(recordings, frames, width, per_clip=False, seed=0):
 
 
 def fitted(train, alpha=0.1, per_clip=False, cls=ridge.Ridge, **settings):
-    method = cls(alphas=(alpha,), **settings)
+    method = cls(alpha=alpha, **settings)
     method.use(Setup(("a", "v"), per_clip, supplied_width=train.examples[0].speech.supplied_width))
     method.fit(train)
     return method

@@ -44,7 +44,7 @@ class OnKey(Ridge):
 def ridge_predictions(values, **settings):
     x = np.linspace(-1, 1, 100)
     labels = Labels.from_ratings(x[:, None, None] / 10 + [-0.1, 0.1], 0.01)
-    method = OnKey(alphas=(1e-6,), **settings)
+    method = OnKey(alpha=1e-6, **settings)
     method.use(Setup(("arousal",), per_clip=True))
     method.fit(TrainingSet([Example(Speech(str(x[n]), 1), n % 5, labels[n : n + 1]) for n in range(100)]))
     return [method.predict(Speech(str(value), 1)).mean.item() for value in values]

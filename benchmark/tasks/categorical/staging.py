@@ -18,6 +18,7 @@ from ...data.audio import Speech
 from ...data.corpus import Caution, Corpus, Ratings, Recording, Scheme
 from ...data.duplicates import describe_duplicate, find_duplicates
 from ...data.partition import Example, Partition
+from ...data.splits import Split
 from ...features.face import PAIRS, face_features, read_pairs
 from ...models import fitting
 from ...models.method import Method, Setup
@@ -80,7 +81,8 @@ class LabelledData(RunData):
         return self.pool.utterances(self.train.examples(), self.pool_positions)
 
     def speeches(self) -> list[Speech]:
-        parts = [] if self.pool.modality == "face" else [self.train, *(each.data for each in self.evaluated)]
+        held_out = filter(None, [*self.evaluated, self.validation])
+        parts = [] if self.pool.modality == "face" else [self.train, *(each.data for each in held_out)]
         return [recording.speech for part in parts for recording in part.recordings]
 
     def trial_prediction(self, method: Method) -> Prediction:
@@ -88,7 +90,9 @@ class LabelledData(RunData):
         return fitting.predict_examples(method, first, [1] * len(first), len(self.setup.targets))
 
 
-def split_utterances(source: LoadedCorpus, folds: Folds, report: Sequence[str]) -> CorpusSplits:
+def split_utterances(
+    source: LoadedCorpus, folds: Folds, report: Sequence[str], validated: bool = False
+) -> CorpusSplits:
     """The pool of utterances in folds. Those with labels have them as ratings of 0 or 1."""
     corpus, scheme = source.corpus, source.corpus.scheme
     if scheme is None:
@@ -112,14 +116,15 @@ def split_utterances(source: LoadedCorpus, folds: Folds, report: Sequence[str]) 
     for first, second in find_duplicates(pool, [each.speaker for each in pool]):
         same = describe_duplicate(first.speech, second.speech)
         raise UserError(f"{source.place}: {first.id} and {second.id} are {same}, under two speakers")
-    return split_corpus(source, pool, folds, report, always_folds=True)
+    return split_corpus(source, pool, folds, report, always_folds=True, validated=validated)
 
 
 def stage(request: Request) -> Iterator[StagedCorpus]:
     if request.tests:
         raise UserError("test_corpus: the categorical task has no cross-corpus tests")
     for source in request.corpora.values():
-        yield _staged(source, split_utterances(source, request.folds, request.report), request.options)
+        splits = split_utterances(source, request.folds, request.report, request.validated)
+        yield _staged(source, splits, request.options)
 
 
 def _staged(source: LoadedCorpus, splits: CorpusSplits, options: Options) -> StagedCorpus:
@@ -132,6 +137,8 @@ def _staged(source: LoadedCorpus, splits: CorpusSplits, options: Options) -> Sta
         options.modality, folds, None if options.modality == "audio" else _faces(source, splits, options)
     )
     ((partition, labelled),) = splits.reported.items()
+    whole = splits.whole
+    assert whole
 
     def label(positions: np.ndarray) -> Partition:
         return Partition.prepare(corpus, splits.take(positions), 0, weighted=False)
@@ -141,7 +148,9 @@ def _staged(source: LoadedCorpus, splits: CorpusSplits, options: Options) -> Sta
         own, part = labelled[within], label(labelled[within])
         return HeldOutSet(partition, part, within, layout.targets(), pool.key(part, own), pool, own)
 
-    def run_data(positions: np.ndarray, evaluated: list[EvalSet]) -> Callable[[int], RunData]:
+    def run_data(split: Split) -> Callable[[int], RunData]:
+        positions, evaluated = split.train, [held_out(split.test)] if len(split.test) else []
+        validation = held_out(split.validation) if len(split.validation) else None
         train, first = label(positions), splits.recordings[0].speech
         key = digest(train.key, pool.key(train, positions), fingerprint(Utterance, harness=False))
         setup = Setup(
@@ -150,7 +159,7 @@ def _staged(source: LoadedCorpus, splits: CorpusSplits, options: Options) -> Sta
         about = {"adapter": adapter.name, "settings": adapter.settings(), "modality": options.modality}
         stored = {"modality": options.modality, "notes": [f"{caution}." for caution in _cautions(source)]}
         data = LabelledData(
-            key, setup, train, evaluated, about | {"training_data": key}, stored, pool, positions
+            key, setup, train, evaluated, about | {"training_data": key}, stored, validation, pool, positions
         )
         return lambda seed: data
 
@@ -174,8 +183,8 @@ def _staged(source: LoadedCorpus, splits: CorpusSplits, options: Options) -> Sta
     return StagedCorpus(
         source.name,
         [(section, label(labelled))],
-        [run_data(split.train, [held_out(split.test)]) for split in splits.splits],
-        lambda seed: run_data(np.arange(len(folds)), [])(seed),
+        list(map(run_data, splits.splits)),
+        lambda seed: run_data(whole)(seed),
     )
 
 

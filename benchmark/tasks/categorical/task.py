@@ -33,8 +33,9 @@ class Categorical(Task):
     )
     timed = "without feature extraction. Pretraining counts only where it was not cached"
     options = staging.Options
+    criteria = (scoring.METRIC,)
     file_keys = ("marker_pairs",)
-    predict_settings = {"one_speaker": bool}  # noqa: RUF012
+    predict_settings = {"one_speaker": bool}
     stage = staticmethod(staging.stage)
     score_groups = staticmethod(scoring.score_groups)
     summed = staticmethod(scoring.summed)

@@ -107,6 +107,11 @@ class Fold:
         return self._training[seed]
 
     @cached_property
+    def validation(self) -> Partition:
+        """The validation recordings. They inform the model, so they have no more raters than training."""
+        return self.label(self.protocol.thin(self.protocol.splits.take(self.split.validation), 0))
+
+    @cached_property
     def monitor(self) -> Partition | None:
         """The sample of dev behind the curves, with all its raters."""
         if not len(self.split.validation):

@@ -11,6 +11,7 @@ from ...data.audio import Speech
 from ...data.corpus import Recording
 from ...data.duplicates import describe_duplicate, find_duplicates
 from ...data.partition import Example, Partition
+from ...data.splits import Split
 from ...evaluation.scoring import score
 from ...models import fitting
 from ...models.method import Method, Setup
@@ -46,7 +47,7 @@ class RatedData(RunData):
     def speeches(self) -> list[Speech]:
         sets = [each for each in self.evaluated if isinstance(each, RatedSet)]
         whole = [each.data for each in sets if not each.postprocessing.window]
-        parts = filter(None, (self.train, *whole, self.monitor))
+        parts = filter(None, (self.train, *whole, self.validation.data if self.validation else self.monitor))
         return [recording.speech for part in parts for recording in part.recordings]
 
     def trial_prediction(self, method: Method) -> Prediction:
@@ -61,7 +62,8 @@ class RatedData(RunData):
     def timing_sample(self) -> tuple[list[Example], float]:
         """Of traces, the openings of several recordings, since a method may hold some speakers out."""
         frames = round(_TIMING_SECONDS * self.setup.frame_rate)
-        monitored = sum(each.speech.frames for each in self.monitor.recordings) if self.monitor else 0
+        scored = self.validation.data if self.validation else self.monitor
+        monitored = sum(each.speech.frames for each in scored.recordings) if scored else 0
         if self.setup.per_clip:
             return self.train.sample(frames).examples(), monitored
         length = frames // 5
@@ -79,7 +81,9 @@ def stage(request: Request) -> Iterator[StagedCorpus]:
                 f"{source.place}: has votes for categories, and no dimensional ratings, which these methods "
                 "need. Run methods of the categorical task, as in the config joint-crema-d-cpu."
             )
-        splits = split_corpus(source, source.corpus.recordings, request.folds, request.report)
+        splits = split_corpus(
+            source, source.corpus.recordings, request.folds, request.report, validated=request.validated
+        )
         protocols[name] = Protocol(source, splits, request.options)
     for name, protocol in protocols.items():
         tests = [protocols[each] for each in dict.fromkeys([name, *request.tests])]
@@ -94,10 +98,13 @@ def stage(request: Request) -> Iterator[StagedCorpus]:
             for test, partition in places
         ]
         splits_data = [
-            partial(_run_data, fold, [_eval_set(protocol, number, *place) for place in places])
+            partial(
+                _run_data, fold, request.validated, [_eval_set(protocol, number, *place) for place in places]
+            )
             for number, fold in enumerate(protocol.folds)
         ]
-        everything = partial(_run_data, protocol.everything, []) if len(splits_data) > 1 else None
+        whole = protocol.splits.whole
+        everything = partial(_refit_data, protocol, whole, request.validated) if whole else None
         yield StagedCorpus(name, sections, list(splits_data), everything)
 
 
@@ -127,8 +134,12 @@ def _file_layout(recordings: list[Recording]) -> dict[str, object] | None:
     return {"rate": rate, "window": window, "columns": max(rows.columns for rows in given)}
 
 
-def _run_data(fold: Fold, evaluated: list[EvalSet], seed: int) -> RunData:
-    protocol, scales, train, monitor = fold.protocol, fold.scales, fold.train(seed), fold.monitor
+def _refit_data(protocol: Protocol, whole: Split, validated: bool, seed: int) -> RunData:
+    return _run_data(Fold(protocol, whole), validated, [], seed)
+
+
+def _run_data(fold: Fold, validated: bool, evaluated: list[EvalSet], seed: int) -> RunData:
+    protocol, scales, train = fold.protocol, fold.scales, fold.train(seed)
     adapter, steps, first = (
         protocol.source.adapter,
         _postprocessing(fold, protocol),
@@ -160,7 +171,14 @@ def _run_data(fold: Fold, evaluated: list[EvalSet], seed: int) -> RunData:
         "supplied": _file_layout(fold.recordings),
         "notes": [f"{caution}." for caution in protocol.source.corpus.cautions],
     }
-    return RatedData((train.key, monitor and monitor.key), setup, train, evaluated, about, stored, monitor)
+    monitor, validation = None, None
+    if validated:
+        data = fold.validation
+        validation = RatedSet("validation", data, fold.split.validation, data.targets, steps.key, steps)
+    else:
+        monitor = fold.monitor
+    key = train.key, monitor and monitor.key
+    return RatedData(key, setup, train, evaluated, about, stored, validation, monitor)
 
 
 def _postprocessing(fold: Fold, test: Protocol) -> Postprocessing:

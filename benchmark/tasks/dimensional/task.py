@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import pandas as pd
@@ -30,6 +31,9 @@ from .published import published_tables
 from .statistics import target_statistics
 from .transfer import transfer_scores, transfer_tables
 
+#: A constant has a CCC of 0, and a method that has learnt nothing scatters around that.
+_TRIVIAL_CCC = 0.05
+
 
 class Dimensional(Task):
     name = "dimensional"
@@ -38,6 +42,8 @@ class Dimensional(Task):
     selection = "the model at the end of training. No reported label reaches a method"
     timed = "with the scoring for the curves but without feature extraction"
     options = Options
+    criteria = ("crps", "ccc_mean")
+    watched = ("ccc_mean", "ccc_std")
     stage = staticmethod(staging.stage)
     score_groups = staticmethod(scoring.score_groups)
     summed = staticmethod(scoring.summed)
@@ -65,6 +71,13 @@ class Dimensional(Task):
             (flag, target if len(own) == len(sections) else f"{target} ({_titles(own)})")
             for (flag, target), own in places.items()
         )
+
+    def trivial_scores(self, results: Results, section: Section, target: str) -> dict[str, float]:
+        found = dict.fromkeys(("ccc_mean", "ccc_std"), _TRIVIAL_CCC)
+        for method, scores in results.seed_scores(section, target, "kl_gaussian").items():
+            if results.record.about[method].name == "constant":
+                found["kl_gaussian"] = fmean(scores.values())
+        return found
 
     def checks(self, component: ComponentSpec) -> Checks:
         return {kind: MethodChecks(component, kind == "clips").checks for kind in ("traces", "clips")}

@@ -75,6 +75,14 @@ def test_ctrl_c_cancels_the_jobs(tmp_path, traces):
 
 
 @pytest.mark.usefixtures("_slurm")
+def test_trials_on_slurm_give_the_serial_choice(tmp_path, clips):
+    settings = {"tune.trials": 2, "patience": 1}
+    scores = run(clips, tmp_path / "a" / "out", ["e2e"], slurm=True, **settings)
+    assert len(list(tmp_path.glob("a/out/slurm/*_log.out"))) == 3
+    assert scores.equals(run(clips, tmp_path / "b" / "out", ["e2e"], **settings))
+
+
+@pytest.mark.usefixtures("_slurm")
 def test_declined_failed_and_refused_jobs_say_why(tmp_path):
     table, out = write_table(tmp_path / "two", False, raters=2), tmp_path / "out"
     with pytest.raises(RunsFailed, match=r"stl on table, seed 0 failed: .* diverged"):

@@ -99,6 +99,21 @@ def test_an_interrupted_run_goes_on_to_the_same_result(tmp_path, traces, stop_at
     assert not list(tmp_path.glob("b/runs/*/*/checkpoint*"))
 
 
+def test_early_stopping_and_the_weights_average_go_on_too(tmp_path, traces, stop_at):
+    settings = SETTINGS | {"epochs": 60, "patience": 3, "average_epochs": 2, "learning_rate": 0.03}
+    steps = stop_at(None)
+    run(traces, tmp_path / "a", ["t-lu"], **settings)
+    # Two epochs of three steps before the end, when the best epoch lies behind.
+    stop_at(next(steps) - 6)
+    with pytest.raises(KeyboardInterrupt):
+        run(traces, tmp_path / "b", ["t-lu"], **settings)
+    steps = stop_at(None)
+    run(traces, tmp_path / "b", ["t-lu"], **settings)
+    assert next(steps) == 6
+    np.testing.assert_equal(predictions(tmp_path / "a"), predictions(tmp_path / "b"))
+    assert curves(tmp_path / "a") == curves(tmp_path / "b")
+
+
 def test_a_failed_run_keeps_its_checkpoint_and_its_time(tmp_path, traces, stop_at):
     stop_at(7, MemoryError)
     with pytest.raises(RunsFailed, match="MemoryError"):

@@ -37,7 +37,8 @@ def _having(results: Results, section: Section, metric: str) -> set[str]:
 
 
 def learning_curves(results: Results, section: Section) -> Iterator[Picture]:
-    names = {target: f"dev/{target}/kl_gaussian" for target in section.targets}
+    scored = "validation" if section.selection else "dev"
+    names = {target: f"{scored}/{target}/kl_gaussian" for target in section.targets}
     entries, curves = _finished(results, section), {}
     for method in MethodStyles(results, _having(results, section, "kl_gaussian")).methods:
         files = (results.store.root / entry.run / "curves.csv" for entry in entries[method])
@@ -67,7 +68,14 @@ def learning_curves(results: Results, section: Section) -> Iterator[Picture]:
         "The KL divergence on a fixed sample of about five minutes of the dev partition, without the median "
         "filter: the mean over the seeds, and their range. The tables report the last epoch, not the least."
     )
-    place = section.title.replace(f"{section.partition} partition", "dev sample")
+    if section.selection:
+        caption = (
+            "The KL divergence on the validation speakers: the mean over the seeds that were still training, "
+            "and their range. The tables report the epoch that early stopping chose."
+        )
+    place = section.title.replace(
+        f"{section.partition} partition", "validation" if section.selection else "dev sample"
+    )
     yield canvas.picture(
         f"kl-by-epoch-{place}",
         "Held-out KL by epoch",
