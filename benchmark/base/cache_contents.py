@@ -31,7 +31,7 @@ _EARLIER_ENDINGS = {
     "files": "",
     "labels": r"\.(count|mean|spread|floored_spread|ratings|mask|raters)",
     "rbm": r"\.(f32|lock)",
-    "scores": r"\.(json|safetensors)",
+    "scores": r"\.json",
     "supplied": r"\.f32",
     "synthetic": r"\.(speech|ratings|loc|scale)",
     "tables": rf"\.json|(-{_KEY})?\.f32",

@@ -14,7 +14,8 @@ import pandas as pd
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from ..base.files import cache_folder, digest, write_atomically
+from ..base.cache import DamagedCache, read_bytes, write_bytes
+from ..base.files import digest
 from ..base.fingerprint import fingerprint
 from ..base.parallel import in_threads
 from ..data.labels import Labels
@@ -96,9 +97,8 @@ class Scorer:
     def breakdown(self, entry: Entry, groups: Groups = ()) -> Breakdown:
         """All of an entry's scores. The speakers of each of `groups` are left out together."""
         key = digest(self._code, self._labels_key(entry.labels), self._key(entry.predictions), groups)
-        path = cache_folder() / f"scores/{key}.safetensors"
-        with suppress(OSError, SafetensorError):
-            arrays = load(path.read_bytes())
+        with suppress(DamagedCache, SafetensorError):
+            arrays = load(read_bytes(f"scores/{key}") or b"")
             keys, speakers = json.loads(arrays.pop("names").tobytes())
             return Breakdown([tuple(key) for key in keys], speakers, **arrays)
         prediction, truth = self.read(entry)
@@ -106,8 +106,8 @@ class Scorer:
         scores = break_down(metrics, self.speakers(entry.labels, groups))
         arrays = {name: each for name, each in vars(scores).items() if isinstance(each, np.ndarray)}
         arrays["names"] = np.frombuffer(json.dumps([scores.keys, scores.speakers]).encode(), np.uint8)
-        with suppress(OSError):
-            write_atomically(path, save(arrays))
+        with suppress(OSError, DamagedCache):
+            write_bytes(f"scores/{key}", save(arrays))
         return scores
 
     def read(self, entry: Entry) -> tuple[Prediction, Truth]:

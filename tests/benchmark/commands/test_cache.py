@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import lubench
-from helpers import command
+from helpers import command, run
 from lubench.base.cache import CachedArray, read_bytes, write_bytes
 from lubench.base.files import temporary_cache
 from lubench.base.shard_files import Shard
@@ -148,6 +148,15 @@ def test_the_list_of_a_features_inputs_stays(cache):
     age(cache)
     lubench.cache(prune=True)
     assert files(cache) == {listing}
+
+
+@pytest.mark.usefixtures("no_figures")
+def test_more_runs_add_no_files(cache, clips, tmp_path):
+    run(clips, tmp_path / "out", ["constant"], seeds=1)
+    before = files(cache)
+    run(clips, tmp_path / "out", ["constant"], seeds=3)
+    assert files(cache) == before
+    assert lubench.cache().set_index("part").loc["scores", "files"] == 2
 
 
 def test_less_than_a_day_is_refused(capsys):
