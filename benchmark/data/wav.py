@@ -3,7 +3,7 @@
 import json
 import math
 import os
-import struct
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -18,11 +18,12 @@ from ..base.stamps import Stamp, current_stamp, mark_time, may_have_changed, set
 SAMPLE_RATE = 16_000
 #: The cache's folder for notes on audio files.
 NOTES = "files"
-#: By the header's format tag and bits: a sample's type.
-_ENCODINGS = {(1, 16): "<i2", (1, 32): "<i4", (3, 32): "<f4"}
-_EXTENSIBLE, _GUID_END = 0xFFFE, bytes.fromhex("000000001000800000aa00389b71")
+_DTYPES = "<i2", "<i4", "<f4"
 _BLOCK_SAMPLES = 2**18
 _LOADING_SINCE: ContextVar[float] = ContextVar("loading_since", default=math.inf)
+
+# SciPy warns of each chunk of metadata that it skips.
+warnings.filterwarnings("ignore", category=UserWarning, module=__name__)
 
 
 class WavSamples(NamedTuple):
@@ -84,34 +85,19 @@ def copying_new_files() -> Iterator[None]:
 
 
 def find_samples(path: str, status: os.stat_result) -> WavSamples | None:
-    """The samples of a flawless 16 kHz mono WAV file. Any other file is left to the decoder."""
+    """The samples of a complete 16 kHz mono WAV file. Any other file is left to the decoder."""
     if may_have_changed(status, _LOADING_SINCE.get()):
         return None
-    with open(path, "rb", buffering=512) as file, suppress(struct.error):  # noqa: PTH123
-        chunks = {}
-        riff, size, wave = struct.unpack("<4sI4s", file.read(12))
-        if (riff, wave) != (b"RIFF", b"WAVE") or size + 8 != status.st_size:
-            return None
-        position = 12
-        while position < status.st_size:
-            file.seek(position)
-            name, size = struct.unpack("<4sI", file.read(8))
-            if name in chunks or position + 8 + size > status.st_size:
-                return None
-            chunks[name] = position + 8, size
-            position += 8 + size + size % 2
-        if b"fmt " not in chunks or b"data" not in chunks:
-            return None
-        file.seek(chunks[b"fmt "][0])
-        header, (offset, size) = file.read(min(chunks[b"fmt "][1], 40)), chunks[b"data"]
-        tag, channels, rate, _, width, bits = struct.unpack_from("<HHIIHH", header)
-        if tag == _EXTENSIBLE and header.endswith(_GUID_END):
-            valid_bits, tag = struct.unpack_from("<H4xH", header, 18)
-            bits = bits if valid_bits == bits else 0
-        dtype = _ENCODINGS.get((tag, bits))
-        if dtype and (channels, rate, 8 * width) == (1, SAMPLE_RATE, bits) and size and not size % width:
-            return WavSamples(path, stamp(status), dtype, offset, size // width)
-    return None
+    from scipy.io import wavfile
+
+    try:
+        # Mapping reads only the header, and fails if the file has fewer samples than that states.
+        rate, mapped = wavfile.read(path, mmap=True)
+    except Exception:  # SciPy has no one type for a header that it cannot parse
+        return None
+    if rate != SAMPLE_RATE or mapped.ndim != 1 or not mapped.size or mapped.dtype.str not in _DTYPES:
+        return None
+    return WavSamples(path, stamp(status), mapped.dtype.str, mapped.offset, len(mapped))
 
 
 def current_samples(key: str) -> WavSamples | None:

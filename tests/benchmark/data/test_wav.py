@@ -15,6 +15,7 @@ from lubench.base import files, stamps
 from lubench.base.cache import DamagedCache
 from lubench.base.shards import close_shards
 from lubench.data.audio_files import probe, read_part
+from lubench.data.wav import find_samples
 from lubench.datasets.table import Table
 from lubench.tasks.loading import load_corpus
 
@@ -58,6 +59,14 @@ def test_a_wav_file_is_read_in_place_and_known_by_its_samples(tmp_path, cache, c
     assert probe(path).duration == 20_001 / 16_000
     assert sum(file.stat().st_size for file in cache.rglob("*.data")) < 2000
     assert list(speeches) == [Speech.from_samples(part) for part in parts]
+
+
+def test_a_wav_file_that_is_cut_anywhere_is_left_to_the_decoder(wav):
+    soundfile.write(wav, np.full(300, 0.5), 16_000, "PCM_16")
+    whole = wav.read_bytes()
+    for size in (*range(0, 48, 3), 300, len(whole) - 1):
+        wav.write_bytes(whole[:size])
+        assert find_samples(str(wav), wav.stat()) is None
 
 
 @pytest.mark.parametrize(("value", "cause"), [(np.nan, "not finite"), (9000.0, "must lie within")])
