@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lubench import Adapter, Categories, Caution, Corpus, Ratings, Recording, Scheme, Speech, UserError
-from lubench.kit import Bounds, Findings, Tree, audio_files
+from lubench.kit import Bounds, CorpusCache, Findings, Tree, audio_files
 
 from ._crema_d_tables import (
     EMOTIONS,
@@ -30,6 +30,7 @@ COORDINATES = {
     "n": (0.0, 0.0),
     "s": (-0.27, -0.63),
 }
+_ACTORS = "VideoDemographics.csv"
 _AXES = ("arousal", "valence")
 SCHEME = Scheme(
     {word: word for word in EMOTIONS.values()},
@@ -78,15 +79,23 @@ class CremaD(Adapter):
     thin_by_agreement: bool = False
 
     def load(self, path: Path) -> Corpus:
-        tree, findings = Tree(path, "CREMA-D"), Findings()
+        tree = Tree(path, "CREMA-D")
         # AudioMP3 is read only if there is no AudioWAV, so that copies do not mix.
         tables, folder = (
             tree.need("processedResults"),
             tree.find("AudioWAV") or tree.need("AudioWAV", "AudioMP3"),
         )
-        votes = read_votes(tables / VOTES)
-        responses = self._responses(tree, votes, findings)
         files = {stem.upper(): file for stem, file in audio_files(folder).items()}
+        sheets = [tables / VOTES, *filter(None, map(tree.find_file, (RESPONSES, TIMINGS, _ACTORS)))]
+        about = [str(each.absolute()) for each in (*sheets, folder)], [file.name for file in files.values()]
+        cache = CorpusCache(self, path, map(Path.absolute, sheets), about)
+        return cache.get(lambda: self._read(tree, tables, folder, files, cache))
+
+    def _read(
+        self, tree: Tree, tables: Path, folder: Path, files: dict[str, Path], cache: CorpusCache
+    ) -> Corpus:
+        findings, votes = Findings(), read_votes(tables / VOTES)
+        responses = self._responses(tree, votes, findings)
         reasons = {
             "clips without an audio file": ~votes.index.isin(list(files)),
             "silent clips": votes.index == SILENT,
@@ -102,7 +111,8 @@ class CremaD(Adapter):
             raise UserError(f"{folder}: holds no file that {VOTES} names")
 
         paths = [files[stem] for stem in votes.index]
-        actors = read_actors(tree.find_file("VideoDemographics.csv"))
+        cache.depend_on(str(file.absolute()) for file in paths)
+        actors = read_actors(tree.find_file(_ACTORS))
         speeches = findings.each(lambda file, _: Speech.from_file(file), paths)
         by_clip: dict[str, list[Response]] = {stem: [] for stem in votes.index}
         for clip, *response in responses[responses["clip"].isin(votes.index)].itertuples(index=False):

@@ -7,6 +7,7 @@ import numpy as np
 
 from lubench import Corpus, Recording, Scheme, Speech, UserError
 from lubench.kit import (
+    CorpusCache,
     Exclusions,
     Findings,
     Release,
@@ -62,19 +63,42 @@ class MspPodcast(Release):
 
     def read(self, path: Path, excluded: Exclusions) -> Corpus:
         tree, findings = Tree(path, "MSP-Podcast", skip=["Previous_releases_information"]), Findings()
-        consensus, detailed = _label_files(tree)
+        labels, folder = _label_files(tree), None
+        with findings.catching():
+            folder = tree.need("Audios", "Audio", "Annotation_wav_files", "wavs")
+        audio = audio_files(folder)
+        about = [str(each.absolute()) for each in (*labels, folder) if each], [f.name for f in audio.values()]
+        cache = CorpusCache(self, path, map(Path.absolute, labels), about)
+
+        def read() -> Corpus:
+            cache.depend_on(str(file.absolute()) for file in audio.values())
+            corpus = self._read(*labels, folder, audio, excluded, findings)
+            excluded.refuse_unused(path)
+            return corpus
+
+        corpus = cache.get(read)
+        # A corpus is stored only once each excluded name was found in it.
+        excluded.unused.clear()
+        return corpus
+
+    def _read(
+        self,
+        consensus: Path,
+        detailed: Path,
+        folder: Path | None,
+        audio: dict[str, Path],
+        excluded: Exclusions,
+        findings: Findings,
+    ) -> Corpus:
+        earlier_problems = len(findings.problems)
         listed, responses = _read_consensus(consensus), _read_detailed(detailed, excluded, findings)
         clips = self._choose(listed, excluded, findings)
-        if not findings.problems:
+        if len(findings.problems) == earlier_problems:
             _check_against_consensus(clips, responses, consensus, detailed, findings)
         unlisted = sorted(responses.keys() - listed.keys())
         for key in unlisted:
             findings.leave_out("rated clips that the consensus file lacks", key)
         findings.expect(len(listed), len(listed) + len(unlisted), "rated clips are in the consensus file")
-        folder = None
-        with findings.catching():
-            folder = tree.need("Audios", "Audio", "Annotation_wav_files", "wavs")
-        audio = audio_files(folder)
         count_unrated(audio, listed, excluded, findings)
         scales: dict[str, tuple[int, int]] = dict.fromkeys(self.targets, (1, TOP))
 

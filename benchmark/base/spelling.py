@@ -59,21 +59,22 @@ class Locator:
 
     def __init__(self, base: Path) -> None:
         self.base = base
-        self._listings: dict[Path, dict[str, list[str]]] = {}
+        self._listings: dict[str, dict[str, list[str]]] = {}
 
     def __call__(self, name: str) -> Path:
         """The path as the disk spells it, relative if `name` is. If there is no such file, as it is given."""
         given = Path(name.replace("\\", "/"))
-        found = Path(given.anchor)
+        # As text, since a table may name a hundred thousand files.
+        folder = given.anchor
         for part in given.parts[bool(given.anchor) :]:
-            matches = self._listing(self.base / found).get(folded(part), [])
-            found /= matches[0] if len(matches) == 1 else part
-        return found
+            matches = self._listing(folder).get(folded(part), [])
+            folder += f"{matches[0] if len(matches) == 1 else part}/"
+        return Path(folder)
 
-    def _listing(self, folder: Path) -> dict[str, list[str]]:
+    def _listing(self, folder: str) -> dict[str, list[str]]:
         if folder not in self._listings:
             listing = self._listings.setdefault(folder, {})
             with suppress(OSError, ValueError):
-                for entry in folder.iterdir():
+                for entry in (self.base / folder).iterdir():
                     listing.setdefault(folded(entry.name), []).append(entry.name)
         return self._listings[folder]

@@ -108,7 +108,7 @@ def _described(splits: CorpusSplits) -> dict[str, Any]:
 def _extent(recordings: list[Recording]) -> dict[str, Any]:
     ratings = [given for recording in recordings for given in recording.ratings.values()]
     votes = [recording.categories for recording in recordings if recording.categories]
-    sizes = [int(given.mask.any(axis=0).sum()) for given in ratings]
+    sizes = [sum(given.gave_any) for given in ratings]
     sizes = sizes or [sum(map(bool, each.perceived.values())) for each in votes] or [0]
     raters = recordings_per_rater(recordings)
     return {

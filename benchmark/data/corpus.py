@@ -1,10 +1,12 @@
 """The data model: a corpus is recordings, and a recording keeps every rater's ratings."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from .audio import FRAME_RATE, Speech
 from .duplicates import describe_duplicate, find_duplicates
 
 PARTITIONS = ("train", "dev", "test")
+Checked = TypeVar("Checked", "Recording", "Corpus")
 
 
 class Caution(StrEnum):
@@ -50,10 +53,25 @@ class Ratings:
             raise UserError("ratings must be finite, or NaN where absent")
         self.raters = None if raters is None else tuple(raters)
 
+    @classmethod
+    def restored(cls, values: np.ndarray, raters: tuple[str, ...] | None) -> "Ratings":
+        """From the attributes of an earlier object, which are not checked again."""
+        ratings = cls.__new__(cls)
+        ratings.values, ratings.raters = values, raters
+        return ratings
+
     @property
     def mask(self) -> np.ndarray:
         """[frames, raters], True where a rating is present."""
         return ~np.isnan(self.values)
+
+    @property
+    def gave_any(self) -> list[bool]:
+        """For each rater, whether they gave a rating."""
+        if len(self.values) == 1:
+            # For a clip's few numbers, this is five times as fast as NumPy.
+            return [not math.isnan(value) for value in self.values[0].tolist()]
+        return self.mask.any(axis=0).tolist()
 
 
 @dataclass(frozen=True)
@@ -255,6 +273,13 @@ class Corpus:
     def rows(self, recording: Recording) -> int:
         """How many rows of ratings and predictions a recording has."""
         return 1 if self.per_clip else recording.speech.frames
+
+
+def replace_unchecked(original: Checked, **changes: Any) -> Checked:
+    """Like `dataclasses.replace`, for a change that cannot fail the checks, which take most of the time."""
+    changed = object.__new__(type(original))
+    vars(changed).update(vars(original), **changes)
+    return changed
 
 
 def _describe_shared(recordings: list[Recording], speakers: set[str]) -> str:

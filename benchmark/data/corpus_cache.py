@@ -1,7 +1,6 @@
 """A corpus kept in the cache, for an adapter whose ratings are slow to read."""
 
 import json
-import math
 import os
 import uuid
 from collections.abc import Callable, Iterable
@@ -15,7 +14,7 @@ import numpy as np
 from ..base.cache import CachedArray, cached_folder, read_versions, write_blocks, write_bytes
 from ..base.files import digest, file_key
 from ..base.fingerprint import fingerprint
-from ..base.parallel import in_threads
+from ..base.parallel import batches, in_threads
 from ..base.stamps import Stamp, current_stamp, settled_status, stamp
 from .adapter import Adapter
 from .audio import SPEECH_FOLDERS, Speech
@@ -78,17 +77,22 @@ class CorpusCache:
 
     def _store(self, corpus: Corpus) -> None:
         """Write all ratings as one array, and the rest as JSON."""
+        panels: dict[tuple[str, ...] | None, int] = {}
         entries = [
             (
-                *(each.id, each.speaker, each.partition, asdict(each.speech), dict(each.attributes)),
+                *(each.id, each.speaker, each.partition, _speech_to_json(each.speech), dict(each.attributes)),
                 _categories_to_json(each.categories),
-                [(target, r.values.shape, r.raters) for target, r in each.ratings.items()],
+                [
+                    (target, *r.values.shape, panels.setdefault(r.raters, len(panels)))
+                    for target, r in each.ratings.items()
+                ],
             )
             for each in corpus.recordings
         ]
         given = [r.values for each in corpus.recordings for r in each.ratings.values()]
         ratings = f"{self._name}-{uuid.uuid4().hex}.f32", sum(values.size for values in given)
-        write_blocks([CachedArray(ratings[0], np.float32, ratings[1:])], zip(given))
+        joined = (np.concatenate(given[batch], axis=None) for batch in batches(each.size for each in given))
+        write_blocks([CachedArray(ratings[0], np.float32, ratings[1:])], zip(joined))
         # Audio that is read in place may lie in other files, such as those of a copy of the corpus.
         known = {(self._path(file), noted) for file, noted in self._further.items()}
         others = sources(each.speech.audio.key for each in corpus.recordings if each.speech.has_audio) - known
@@ -96,6 +100,7 @@ class CorpusCache:
             "recordings": entries,
             "scheme": asdict(corpus.scheme) if corpus.scheme else None,
             "ratings": ratings,
+            "panels": list(panels),
             # A stamp survives a move, and the audio is then no longer where it was noted.
             "folder": self._folder if self._further else None,
             "stamps": [*self._further.items(), *others],
@@ -112,28 +117,44 @@ class CorpusCache:
         whole = all(cached_folder(name).still_has(sizes) for name, sizes in stored.pop("shards").items())
         if not (whole and array.is_ready() and self._are_current(stored.pop("stamps"))):
             return None
-        values, recordings = array.open("c"), []
+        values, start, recordings = array.open("c"), 0, []
+        panels = [None if names is None else tuple(names) for names in stored.pop("panels")]
         for identity, speaker, partition, fields, attributes, votes, given in stored["recordings"]:
-            speech = Speech(**fields | {"supplied": fields["supplied"] and TimedRows(**fields["supplied"])})
             ratings = {}
-            for target, shape, raters in given:
-                size = math.prod(shape)
-                ratings[target], values = Ratings(values[:size].reshape(shape), raters=raters), values[size:]
+            for target, rows, width, panel in given:
+                own = values[start : start + rows * width].reshape(rows, width)
+                ratings[target], start = Ratings.restored(own, panels[panel]), start + own.size
             categories = _categories_from_json(*votes) if votes else None
             recordings.append(
                 Recording(
                     identity,
                     speaker,
                     partition,
-                    speech,
+                    _speech_from_json(*fields),
                     ratings,
                     categories=categories,
                     attributes=attributes,
                 )
             )
         scheme = Scheme(**_with_cautions(stored["scheme"])) if stored["scheme"] else None
-        stored |= {"recordings": recordings, "scheme": scheme}
+        stored |= {
+            "recordings": recordings,
+            "scheme": scheme,
+            "scale": stored["scale"] and tuple(stored["scale"]),
+        }
+        stored["expected"] = {what: tuple(counts) for what, counts in stored["expected"].items()}
         return Corpus(**_with_cautions(stored))
+
+
+def _speech_to_json(speech: Speech) -> tuple[object, ...]:
+    supplied = speech.supplied and asdict(speech.supplied)
+    return speech.key, speech.length, speech.frame_rate, speech.has_audio, supplied, speech.audio_key
+
+
+def _speech_from_json(
+    key: str, length: int, rate: float, has_audio: bool, supplied: dict[str, Any] | None, audio_key: str
+) -> Speech:
+    return Speech(key, length, rate, has_audio, TimedRows(**supplied) if supplied else None, audio_key)
 
 
 def _categories_to_json(categories: Categories | None) -> tuple[object, ...] | None:

@@ -9,6 +9,7 @@ So do supplied features.
 
 import sys
 from collections.abc import Hashable, Iterator, Sequence
+from functools import cache
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -99,8 +100,8 @@ def _twins(groups: list[list[Speech]]) -> list[int]:
     speeches = [speech for group in groups for speech in group]
     keys = [[speech.key for speech in group] for group in groups]
     stored = CachedArray(f"duplicates/{digest(keys, _VERSION)}.twins", np.int64, (len(speeches),))
-    sketches = np.concatenate([_sketches(group) for group in groups])
     if not stored.is_ready():
+        sketches = np.concatenate([_sketches(group) for group in groups])
         labels = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
         comparable = np.flatnonzero([speech.length >= _SHORTEST for speech in speeches])
         nearest = _candidates(sketches[comparable], labels[comparable])
@@ -227,7 +228,12 @@ def _excerpt(speech: Speech, start: int, stop: int) -> np.ndarray:
 
 def _spectra(samples: np.ndarray, window: int, hop: int) -> np.ndarray:
     """[frames, bins]: the short-time Fourier transform."""
-    return scipy.fft.rfft(sliding_window_view(samples, window)[::hop] * np.hanning(window).astype(np.float32))
+    return scipy.fft.rfft(sliding_window_view(samples, window)[::hop] * _taper(window))
+
+
+@cache
+def _taper(window: int) -> np.ndarray:
+    return np.hanning(window).astype(np.float32)
 
 
 def _band(window: int) -> slice:

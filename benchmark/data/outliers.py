@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from ..base.parallel import batches
+
 #: A value is far if its distance from the rest is this many times their range.
 _FAR = 3
 #: The same, where the rest vary too little to show their scale: 0, 1 and 100 may all be on one.
@@ -32,6 +34,17 @@ def absence_codes(values: np.ndarray) -> np.ndarray:
     """True where a value is far outside and a code such as -999. A poor score or prediction is only far."""
     usual = np.isin(values, [code for code in _USUAL_CODES if not -99 < code < 999])
     return usual & far_outside(values) if usual.any() else usual
+
+
+def extremes(given: list[np.ndarray]) -> np.ndarray:
+    """[arrays, 2]: the lowest and highest value of each, or NaN if it has none."""
+    sizes = np.array([own.size for own in given])
+    ends = np.full((len(given), 2), np.nan, np.float32)
+    for batch in batches(sizes.tolist()):
+        filled, joined = sizes[batch] > 0, np.concatenate(given[batch], axis=None)
+        starts = (sizes[batch].cumsum() - sizes[batch])[filled]
+        ends[batch][filled] = np.column_stack([end.reduceat(joined, starts) for end in (np.fmin, np.fmax)])
+    return ends
 
 
 def _codes(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, Literal
 
@@ -17,7 +17,7 @@ from ..base.files import digest
 from ..base.fingerprint import fingerprint
 from ..base.parallel import batches
 from .audio import Speech
-from .corpus import Corpus, Recording
+from .corpus import Corpus, Recording, replace_unchecked
 from .labels import NO_RATER, PER_RATING, Labels
 from .raters import agreement, rater_index
 
@@ -71,7 +71,6 @@ class Partition:
         if weighted and corpus.per_clip and not all(named):
             raise UserError("the evaluator-weighted mean of clip ratings needs the raters' ids")
 
-        @cache
         def indices(names: tuple[str, ...] | None) -> list[int]:
             return [index.get(str(name), NO_RATER) for name in names] if names else [NO_RATER]
 
@@ -91,16 +90,14 @@ class Partition:
                 weights = agreement(joined, groups).clip(min=0)[groups]
             return Labels.from_ratings(joined, floor, weights, who)
 
-        content = [
-            {t: (digest(r.values), indices(r.raters)) for t, r in each.ratings.items()} for each in recordings
-        ]
+        sizes = _sizes(rows, targets, widths)
+        content = [_content(recordings[batch], index) for batch in batches(sizes)]
         source = fingerprint(Partition, Labels, agreement, ragged, harness=False)
         key = digest(content, rows, targets, corpus.per_clip, np.asarray(floor, float), weighted, source)
-        sizes = _sizes(rows, targets, widths)
         # A group must not straddle batches.
         parts = [slice(None)] if weighted and corpus.per_clip and recordings else batches(sizes)
         arrays = _cached(key, (sum(rows), len(targets)), sum(sizes), map(label, parts))
-        bare = [replace(each, ratings={}, categories=None, markers=None) for each in recordings]
+        bare = [replace_unchecked(each, ratings={}, categories=None, markers=None) for each in recordings]
         return cls(bare, targets, rows, arrays, widths, tuple(index))
 
     @property
@@ -179,6 +176,19 @@ class Partition:
             )
             for each in self.recordings
         ]
+
+
+def _content(recordings: list[Recording], index: dict[str, int]) -> str:
+    """A hash of the ratings, and of the indices of their raters."""
+    given = [ratings for each in recordings for ratings in each.ratings.values()]
+    names = [name for ratings in given for name in ratings.raters or ()]
+    return digest(
+        [",".join(map(repr, each.ratings)) for each in recordings],
+        np.array([size for ratings in given for size in ratings.values.shape]),
+        np.array([bool(ratings.raters) for ratings in given]),
+        np.array([index.get(str(name), NO_RATER) for name in names]),
+        np.concatenate([ratings.values for ratings in given] or [[]], axis=None),
+    )
 
 
 def _clip_groups(raters: ragged.Array, targets: int) -> np.ndarray:

@@ -23,7 +23,7 @@ def rater_index(corpus: Corpus) -> dict[str, int]:
             known = names[recording.partition]
             for given in recording.ratings.values():
                 if given.raters and not known.issuperset(given.raters):
-                    known.update(map(str, compress(given.raters, np.ravel(given.mask.any(0)))))
+                    known.update(map(str, compress(given.raters, given.gave_any)))
         ordered = dict.fromkeys(name for known in names.values() for name in sorted(known))
         vars(corpus)["_rater_index"] = {name: index for index, name in enumerate(ordered)}
     return vars(corpus)["_rater_index"]
@@ -36,7 +36,7 @@ def recordings_per_rater(recordings: list[Recording]) -> dict[str, int] | None:
         names: set[str] = set()
         for given in recording.ratings.values():
             if given.raters and not names.issuperset(given.raters):
-                names.update(map(str, compress(given.raters, np.ravel(given.mask.any(0)))))
+                names.update(map(str, compress(given.raters, given.gave_any)))
         if recording.categories and not recording.categories.anonymous:
             names.update(name for name, words in recording.categories.perceived.items() if words)
         counts.update(names)

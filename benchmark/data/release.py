@@ -33,10 +33,7 @@ class Release(Adapter):
 
     def load(self, path: Path) -> Corpus:
         corpus = self.read(path, excluded := Exclusions(self.exclude))
-        if excluded.unused:
-            raise UserError(
-                f"{path}: `exclude` names {', '.join(sorted(excluded.unused))}, which is not there"
-            )
+        excluded.refuse_unused(path)
         return corpus
 
 

@@ -81,6 +81,11 @@ class Exclusions:
         self.unused.difference_update(matches)
         return bool(matches)
 
+    def refuse_unused(self, corpus: Path) -> None:
+        """Refuse a name that has matched nothing."""
+        if self.unused:
+            raise UserError(f"{corpus}: `exclude` names {', '.join(sorted(self.unused))}, which is not there")
+
 
 def files(
     folder: Path | None, suffix: str, findings: Findings, exclude: Exclusions | None = None
@@ -106,8 +111,10 @@ def audio_files(folder: Path | None) -> dict[str, Path]:
 
 
 def _listing(folder: Path | None) -> list[Path]:
-    entries = os.scandir(folder) if folder else ()
-    return sorted(Path(entry) for entry in entries if _visible(entry.name) and not entry.is_dir())
+    if folder is None:
+        return []
+    names = (entry.name for entry in os.scandir(folder) if _visible(entry.name) and not entry.is_dir())
+    return [folder / name for name in sorted(names)]
 
 
 def subfolders(folder: Path) -> Iterator[Path]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +13,8 @@ from ..base.shards import batched_writes
 from ..base.spelling import folded, respell
 from ..data.adapter import Adapter
 from ..data.audio import SAMPLE_RATE
-from ..data.corpus import Corpus, Recording
-from ..data.outliers import far_outside
+from ..data.corpus import Corpus, Recording, replace_unchecked
+from ..data.outliers import extremes, far_outside
 from ..data.resampling import at_frame_rate
 from ..data.wav import copying_new_files
 
@@ -75,8 +75,8 @@ def load_corpus(
         raise Problems([f"{place}: {stray}"], corpus)
     corpus = at_frame_rate(corpus, frame_rate) if frame_rate else corpus
     groups = _groups(corpus, adapter.group, place)
-    grouped = [replace(each, group=groups[each.speaker]) for each in corpus.recordings]
-    return LoadedCorpus(name, adapter, path, replace(corpus, recordings=grouped))
+    grouped = [replace_unchecked(each, group=groups[each.speaker]) for each in corpus.recordings]
+    return LoadedCorpus(name, adapter, path, replace_unchecked(corpus, recordings=grouped))
 
 
 def loudness(recordings: list[Recording]) -> list[float]:
@@ -121,8 +121,8 @@ def _outliers(corpus: Corpus) -> Iterator[str]:
         rated = [each for each in corpus.recordings if target in each.ratings]
         given = [each.ratings[target].values.ravel() for each in rated]
         step = -(-sum(map(len, given)) // _SAMPLED_RATINGS) or 1
-        ends = [[end.reduce(own, initial=np.nan) for end in (np.fmin, np.fmax)] for own in given]
-        sample = np.concatenate([own[::step] for own in given] + ([np.ravel(ends)] if step > 1 else []))
+        ends = extremes(given)
+        sample = np.concatenate([own[::step] for own in given] + [ends.ravel()] if step > 1 else given)
         far = sample[far_outside(sample)]
         for recording, own in zip(rated, ends, strict=True) if len(far) else ():
             for value in sorted({end for end in own if end in far}):

@@ -55,6 +55,34 @@ def test_a_clip_has_its_actors_attributes(tree):
     assert second.attributes == {"sentence": "IEO", "acted": "NEU", "level": "XX"}
 
 
+def test_a_second_load_is_equal_and_follows_every_file(tree, monkeypatch):
+    def content():
+        corpus = CremaD().load(tree)
+        ratings = [
+            {t: (r.values.tolist(), r.raters) for t, r in e.ratings.items()} for e in corpus.recordings
+        ]
+        return vars(corpus) | {"recordings": [vars(e) | {"ratings": 0} for e in corpus.recordings]}, ratings
+
+    seen = [content()]
+    with monkeypatch.context() as patch:
+        patch.setattr("lubench.datasets.crema_d.read_votes", None)
+        assert content() == seen[0]
+    for change in (
+        lambda: (tree / "processedResults/tabulatedVotes.csv").write_text(
+            VOTES.replace(",2,0,0,1,", ",1,0,0,2,")
+        ),
+        lambda: (tree / "VideoDemographics.csv").write_text(
+            "ActorID,Age,Sex,Race,Ethnicity\n1055,5,Male,A,B"
+        ),
+        lambda: soundfile.write(tree / "AudioWAV/1056_IEO_NEU_XX.flac", tone(0.2, pitch=150), 16_000),
+        lambda: soundfile.write(tree / "AudioWAV/1002_TIE_SAD_XX.wav", tone(0.2, pitch=170), 16_000),
+        (tree / "AudioWAV/1074_IEO_SAD_LO.wav").unlink,
+    ):
+        change()
+        assert content() not in seen
+        seen.append(content())
+
+
 def test_lfs_pointers_and_a_wrong_folder_are_explained(tree):
     with pytest.raises(UserError, match=r"no processedResults.*holds: 1055_IEO"):
         CremaD().load(tree / "AudioWAV")

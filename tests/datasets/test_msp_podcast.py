@@ -239,12 +239,29 @@ def test_slow_reading_shows_its_progress_in_a_log(tmp_path, capsys, monkeypatch)
     assert (status, output[0]) == (0, "{")
     assert "Reading: 1 of 10, " in log
     assert "Reading: 10 of 10, 0:00:00 left\n" in log
+    monkeypatch.setenv("LUBENCH_CACHE", str(tmp_path / "empty"))
     assert (
         "Reading: 1 of 10, "
         in command(capsys, "run", "demo", f"--data=msp-podcast={root}", "--dry-run", "--methods=constant")[2]
     )
     lubench.inspect("msp-podcast", root)
     assert capsys.readouterr().err == ""
+
+
+def test_a_second_load_reads_no_ratings_and_still_checks_exclude(tmp_path, monkeypatch):
+    root = write_podcast(tmp_path / "msp")
+    clip = min(root.rglob("MSP*.wav"))
+    before = lubench.inspect("msp-podcast", root, settings={"exclude": [clip.name]})
+    assert not before["problems"]
+    for _ in range(2):
+        (problem,) = lubench.inspect("msp-podcast", root, settings={"exclude": ["absent"]})["problems"]
+        assert "`exclude` names absent" in problem
+    with monkeypatch.context() as patch:
+        patch.setattr("lubench.datasets.msp_podcast._read_detailed", None)
+        assert lubench.inspect("msp-podcast", root, settings={"exclude": [clip.name]}) == before
+    for file in root.rglob("*.wav"):
+        file.write_bytes(file.read_bytes()[:100])
+    assert lubench.inspect("msp-podcast", root, settings={"exclude": [clip.name]})["problems"]
 
 
 def test_cache_files_that_a_power_cut_filled_with_zeros_change_nothing(tmp_path, monkeypatch):

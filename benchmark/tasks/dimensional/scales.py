@@ -9,6 +9,7 @@ import numpy as np
 from ...base.errors import UserError
 from ...data.adapter import Adapter
 from ...data.corpus import Recording
+from ...data.outliers import extremes
 from ..loading import LoadedCorpus
 
 Scale = tuple[float, float]
@@ -60,11 +61,8 @@ def spread_floor(adapter: Adapter, per_clip: bool, scale: Scale) -> float:
 def _range(recordings: Sequence[Recording], target: str) -> Scale:
     """NaN if they have no ratings."""
     given = [each.ratings[target].values for each in recordings if target in each.ratings]
-    low, high = (
-        float(end.reduce([end.reduce(v, axis=None, initial=np.nan) for v in given], initial=np.nan))
-        for end in (np.fmin, np.fmax)
-    )
-    return low, high
+    ends = extremes(given).ravel()
+    return float(np.fmin.reduce(ends, initial=np.nan)), float(np.fmax.reduce(ends, initial=np.nan))
 
 
 def _assumed(low: float, high: float) -> Scale:

@@ -14,6 +14,7 @@ from scipy import stats
 import lubench
 from helpers import ROOT, edit_table, entries, run, study, trained
 from lubench import Corpus, Gaussian, Labels, Prediction, Ratings, Recording, Speech, TrainingSet, UserError
+from lubench.data.outliers import extremes
 from lubench.data.partition import Partition
 from lubench.data.raters import thinned
 from lubench.evaluation.scoring import coverage, score
@@ -264,3 +265,34 @@ def test_the_frame_rate_is_stored_and_places_the_times_of_imported_predictions(t
     predicted.rename("arousal_mean").to_csv(tmp_path / "other.csv")
     scores = lubench.score(tmp_path / "other.csv", out, method="other", quiet=True)
     assert scores.query("method == 'other'")["value"].item() == pytest.approx(ccc(means, predicted), abs=1e-5)
+
+
+def test_the_extremes_of_many_recordings_are_each_ones_own(monkeypatch):
+    monkeypatch.setattr("lubench.base.parallel.BATCH_RATINGS", 7)
+    rng = np.random.default_rng(0)
+    given = [rng.choice([np.nan, *range(5)], rng.integers(3, size=2)).astype(np.float32) for _ in range(99)]
+    present = [[value for value in own.flat if not np.isnan(value)] or [np.nan] for own in given]
+    np.testing.assert_array_equal(extremes(given), [(min(own), max(own)) for own in present])
+
+
+def test_labels_that_differ_in_any_way_are_cached_apart():
+    speech = Speech.from_samples(np.zeros(9))
+
+    def name(*clips):
+        recordings = [
+            Recording(str(at), "s", None, speech, {target: Ratings(values, raters=raters)})
+            for at, (target, values, raters) in enumerate([("a", [0], "x"), ("b", [0], "y"), *clips])
+        ]
+        return Partition.prepare(Corpus(recordings, True), recordings, 0.1, False).arrays[0].name
+
+    last = "a", [3], "x"
+    variants = [
+        [("a", [1, 2], "xy"), last],
+        [("a", [2, 1], "xy"), last],
+        [("b", [1, 2], "xy"), last],
+        [("a", [1, 2], "yx"), last],
+        [("a", [1, 2], None), last],
+        [("a", [1], "x"), ("a", [2, 3], "yx")],
+    ]
+    assert len({name(*each) for each in variants}) == len(variants)
+    assert name(*variants[0]) == name(*variants[0])
