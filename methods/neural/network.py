@@ -1,11 +1,13 @@
 """The network of every neural method: a front end, a temporal model and a head."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from .devices import send
+from .lstm import PaddedLstm
 
 
 class Network(nn.Module):
@@ -30,6 +32,15 @@ class Network(nn.Module):
     def forward(self, x: Tensor, lengths: Tensor) -> Any:
         # x [batch, frames, width]; lengths [batch] stays on the CPU, so that nothing waits for a GPU.
         return self.head(self.rows(self.lstm(self.encoder(x, lengths), lengths), lengths))
+
+    def consecutive(self, batches: Iterable[tuple[Tensor, Tensor]]) -> Iterator[Any]:
+        """The outputs for one recording's sequences, in order, through which the LSTM's state is carried."""
+        assert isinstance(self.lstm, PaddedLstm)
+        state = None
+        for x, lengths in batches:
+            frames = self.rows(self.encoder(x, lengths), lengths)
+            output, state = self.lstm.advance(frames[None], lengths.sum()[None], state)
+            yield self.head(output[0])
 
     def rows(self, x: Tensor, lengths: Tensor) -> Tensor:
         """The head's input: the frames that are not padding, or each clip's mean of them."""

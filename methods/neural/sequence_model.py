@@ -19,6 +19,7 @@ from .front_end import FrontEnd
 from .functionals import EgemapsFrontEnd
 from .heads import Head
 from .inference import RecordingBatch, similar_lengths
+from .lstm import PaddedLstm
 from .network import Network
 from .pretrained import PretrainedFrontEnd
 from .temporal import Lstm, NoTemporalModel, TemporalModel
@@ -132,7 +133,7 @@ class SequenceModel(Method):
         if self.sequence_seconds is not None:
             found.add("sequence_frames")
         if per_clip:
-            return found | {"sequence_seconds", "sequence_frames", "batch_size"}
+            return found | {"sequence_seconds", "sequence_frames", "batch_size", "carry_state"}
         return found | {"batch_clips"}
 
     def head_outputs(self) -> int:
@@ -189,8 +190,12 @@ class SequenceModel(Method):
         """The head's outputs for a recording, a batch of sequences at a time."""
         self.network.eval()
         segments, reader = self.cut_segments(speech), self._reader()
-        for start in range(0, len(segments), self.batch_size):
-            yield self.network(*reader(segments[start : start + self.batch_size]))
+        starts = range(0, len(segments), self.batch_size)
+        batches = (reader(segments[start : start + self.batch_size]) for start in starts)
+        if self._carries_state() and len(segments) > 1:
+            yield from self.network.consecutive(batches)
+        else:
+            yield from (self.network(x, lengths) for x, lengths in batches)
 
     @torch.no_grad()
     def batch_outputs(self, speeches: Sequence[Speech]) -> tuple[list[int], list[Any]]:
@@ -202,8 +207,9 @@ class SequenceModel(Method):
         parts = self._front, self._temporal(self.setup.per_clip), self.head
         segments = [self.cut_segments(speech) for speech in speeches]
         # A recording with more sequences than a batch gains nothing from the company of others.
-        order = [at for at, own in enumerate(segments) if len(own) > self.batch_size]
-        short = [at for at, own in enumerate(segments) if len(own) <= self.batch_size]
+        most = 1 if self._carries_state() else self.batch_size
+        order = [at for at, own in enumerate(segments) if len(own) > most]
+        short = [at for at, own in enumerate(segments) if len(own) <= most]
         outputs: list[Any] = []
         with randomness.borrowed(self.setup.device):
             randomness.seed(self.setup.seed, self.setup.device)
@@ -243,6 +249,11 @@ class SequenceModel(Method):
     def _temporal(self, per_clip: bool) -> TemporalModel:
         used = not self._pooled(per_clip) if self.use_temporal == "auto" else self.use_temporal
         return self.temporal_model if used else NoTemporalModel()
+
+    def _carries_state(self) -> bool:
+        temporal, lstm = self._temporal(self.setup.per_clip), self.network.lstm
+        is_plain = type(lstm) is PaddedLstm and not lstm.bidirectional
+        return isinstance(temporal, Lstm) and temporal.carry_state and is_plain
 
     def _build(self) -> None:
         self.head.frame_rate = self.temporal_model.frame_rate = self._front.frame_rate = self.setup.frame_rate

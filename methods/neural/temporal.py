@@ -44,6 +44,8 @@ class Lstm(TemporalModel):
     lstm_size: Count = 256
     lstm_layers: Count = 2
     bidirectional: bool = False
+    #: Whether prediction goes on from the state of the recording's previous sequence. It needs one direction.
+    carry_state: bool = True
 
     def build(self, inputs: int, dropout: float) -> tuple[nn.Module, int]:
         lstm = PaddedLstm(

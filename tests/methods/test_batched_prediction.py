@@ -204,3 +204,19 @@ def test_what_was_used_longest_ago_makes_room(monkeypatch):
     for key, size in zip("abacabdda", [4, 4, 4, 4, 4, 4, 11, 11, 4], strict=True):
         assert memo.shared(key, size, lambda key=key: computed.append(key) or key) == key
     assert "".join(computed) == "abcbda"
+
+
+@pytest.mark.parametrize("frames", [7, 23, 60])
+def test_carrying_the_state_gives_what_one_long_sequence_does(frames):
+    speech = Speech.from_features(np.random.default_rng(0).normal(size=(frames, 3)), 25, None)
+
+    def predicted(**settings):
+        torch.manual_seed(0)
+        method = Registry().methods["mtl-pu"](lstm_size=8, batch_size=2, **settings)
+        method.use(Setup(("arousal",), per_clip=False, supplied_width=3))
+        method._build()
+        return method.predict_batch([speech]).mean
+
+    whole = predicted(sequence_frames=frames)
+    np.testing.assert_allclose(predicted(sequence_frames=5), whole, atol=1e-6)
+    assert np.abs(predicted(sequence_frames=5, carry_state=False) - whole).max() > 1e-3

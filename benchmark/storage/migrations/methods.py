@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 #: Settings that a stored run may lack, with the values that give its behaviour.
-_EARLIER_DEFAULTS = {"dropout_passes": 0, "use_temporal": True, "clip_deviations": None}
+_EARLIER_DEFAULTS = {"dropout_passes": 0, "use_temporal": True, "clip_deviations": None, "carry_state": False}
 #: Settings that are gone. They decided only how a model was trained, so its weights need none.
 _REMOVED = ("alphas",)
 
