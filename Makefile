@@ -4,13 +4,17 @@ VENV ?= .venv
 TORCH ?= torch
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test gpu-check lint install
 
 demo: install
 	$(BIN)/lubench run demo
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# `make gpu-check OPTIONS="--device cuda:1"` passes options on.
+gpu-check: install
+	$(BIN)/python tests/gpu_check $(OPTIONS)
 
 # mypy and import-linter cannot follow an editable install's folder mapping, so they read a copy laid out as the wheel is.
 lint: install

@@ -61,8 +61,14 @@ def _compute_modes() -> list[str]:
 
 @contextmanager
 def using_card(card: str) -> Iterator[None]:
-    """Make it the current card, explain CUDA's refusals, and release torch's unused memory afterwards."""
+    """Make it the current card, explain CUDA's refusals, and release torch's unused memory afterwards.
+
+    cuDNN keeps to algorithms that repeat their results, so that a seed means one run.
+    """
+    cudnn = torch.backends.cudnn
+    before = cudnn.deterministic, cudnn.benchmark
     try:
+        cudnn.deterministic, cudnn.benchmark = True, False
         with torch.cuda.device(card):
             yield
             torch.cuda.empty_cache()
@@ -75,3 +81,5 @@ def using_card(card: str) -> Iterator[None]:
         if "no kernel image is available" in str(error):
             raise UserError(f"torch {torch.__version__} has no kernels for {card}. {_OTHER_BUILD}") from error
         raise
+    finally:
+        cudnn.deterministic, cudnn.benchmark = before

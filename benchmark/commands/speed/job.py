@@ -47,12 +47,16 @@ class _Enough(Exception):
     pass
 
 
-def clock(work: Callable[[Lap], None], repeats: int | None) -> tuple[float, int]:
-    """The median seconds of a step of endless `work`, and the number of repeats. The first is a warm-up."""
+def clock(work: Callable[[Lap], None], repeats: int | None, warm_up_steps: int = 1) -> tuple[float, int]:
+    """The median seconds of a step of endless `work`, and the number of repeats after the warm-up."""
     ends: list[float] = []
     seconds: list[float] = []
 
     def lap(steps: int) -> None:
+        nonlocal warm_up_steps
+        warm_up_steps -= steps
+        if warm_up_steps > 0:
+            return
         ends.append(time.perf_counter())
         if len(ends) > 1:
             seconds.append((ends[-1] - ends[-2]) / steps)

@@ -20,6 +20,8 @@ from .job import Job, Lap, Sizes, clock, repeat
 
 #: An epoch ends with a read that waits for the GPU, and real epochs have many steps to share that wait.
 GPU_EPOCH_STEPS = 20
+#: A GPU's first steps load kernels and grow torch's pool of memory.
+GPU_WARM_UP_STEPS = 5
 #: The paper's 2 s.
 MEDIAN_FRAMES = 2 * FRAME_RATE + 1
 
@@ -38,7 +40,8 @@ def measure(job: Job, run_network: Callable[[Job, Lap], None]) -> tuple[float, i
 
     with computing_with(job.threads, job.device), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Using padding='same'")
-        return *clock(work, job.repeats), torch.cuda.max_memory_allocated(job.device) if on_gpu else 0
+        timing = clock(work, job.repeats, GPU_WARM_UP_STEPS if on_gpu else 1)
+        return *timing, torch.cuda.max_memory_allocated(job.device) if on_gpu else 0
 
 
 def make_method(name: str, job: Job) -> Any:

@@ -6,8 +6,8 @@ import pandas as pd
 from tabulate import tabulate
 
 _COLUMNS = {
-    "seconds": ("seconds", "{:.3f}"),
-    "plain_seconds": ("plain", "{:.3f}"),
+    "seconds": ("seconds", "{:.4f}"),
+    "plain_seconds": ("plain", "{:.4f}"),
     "times_as_fast": ("times as fast", "{:.1f}"),
     "peak_gb": ("peak GB", "{:.2f}"),
     "plain_peak_gb": ("plain", "{:.2f}"),

@@ -88,3 +88,12 @@ def test_cudas_refusals_are_explained(machine, text, kind, message):
     machine(BUILD, (8, 0))
     with pytest.raises(kind, match=message), hardware.computing_with(1, "cuda:0"):
         raise RuntimeError(f"CUDA error: {text}")
+
+
+def test_cudnn_is_deterministic_on_a_card_and_then_as_the_caller_had_it(machine, monkeypatch):
+    machine(BUILD, (8, 0))
+    cudnn = torch.backends.cudnn
+    monkeypatch.setattr(cudnn, "benchmark", True)
+    with hardware.computing_with(1, "cuda:0"):
+        assert (cudnn.deterministic, cudnn.benchmark) == (True, False)
+    assert (cudnn.deterministic, cudnn.benchmark) == (False, True)

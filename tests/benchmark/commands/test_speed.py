@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -90,6 +91,24 @@ def test_the_clock_drops_the_warm_up_and_repeats_slow_work_less(monkeypatch, sec
             lap(4)
 
     assert job.clock(epochs_of_four_steps, repeats) == (seconds / 4, timed)
+
+
+def test_on_a_card_five_steps_warm_up_and_the_clock_waits_for_the_queued_work(monkeypatch):
+    now, queued = [0.0], []
+
+    def synchronize(device):
+        now[0] += queued.pop()
+
+    def steps(_, lap):
+        for seconds in [9] * 5 + [2]:
+            queued.append(seconds)
+            lap(1)
+
+    monkeypatch.setattr(job.time, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(networks, "computing_with", lambda *_: nullcontext())
+    monkeypatch.setattr(torch.cuda, "synchronize", synchronize)
+    monkeypatch.setattr(torch.cuda, "max_memory_allocated", lambda device: 7)
+    assert networks.measure(Job("t-lu", False, "cuda:0", repeats=1), steps) == (2, 1, 7)
 
 
 @pytest.mark.parametrize("name", PAPER_METHODS)

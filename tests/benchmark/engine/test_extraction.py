@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 import psutil
 import pytest
+import torch
 
 from encoder_models import write_wavlm, write_whisper
 from helpers import predictions, run
-from lubench import Pretrained, UserError
+from lubench import Pretrained, Speech, UserError
+from lubench.base.hardware import computing_with
 from lubench.commands import run as run_command
 from lubench.engine import extraction
 from lubench.features import encoders
@@ -62,10 +64,31 @@ def test_a_card_that_fails_stops_the_command_before_any_run(tmp_path, clips, mon
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("family", ["whisper", "wav2vec2"])
-def test_a_gpu_extracts_the_cpus_features(tmp_path, clips, monkeypatch, card, family):
-    model = (write_whisper if family == "whisper" else write_wavlm)(tmp_path / "model")
+@pytest.mark.parametrize("write", [write_whisper, write_wavlm])
+def test_a_gpu_computes_the_cpus_features(tmp_path, card, write):
+    feature, rng, found = Pretrained(pretrained=write(tmp_path)), np.random.default_rng(0), []
+    # One is longer than a window, and two share a batch.
+    speeches = [Speech.from_samples(rng.normal(0, 0.05, 16_000 * seconds)) for seconds in (31, 2, 2, 1)]
+    for device in ("cpu", card):
+        feature.adapt(False, device)
+        with computing_with(1, device):
+            found.append(np.concatenate([x for blocks in feature.compute_batch(speeches) for x in blocks]))
+    encoders.unload()
+    np.testing.assert_allclose(*found, atol=1e-4 * np.abs(found[0]).max())
+
+
+@pytest.mark.gpu
+def test_a_command_extracts_on_the_gpu_and_leaves_nothing_there(tmp_path, clips, monkeypatch, card):
+    model = write_whisper(tmp_path / "model")
     expected = extracted(monkeypatch, tmp_path / "cpu", clips, model)
-    # The run itself stays on the CPU, so only the features can differ.
+    used, in_processes = [], extraction._in_card_processes
+    monkeypatch.setattr(
+        extraction, "_in_card_processes", lambda *given: used.append(given[-1]) or in_processes(*given)
+    )
+    with_cards(monkeypatch, card)
+    children, held = psutil.Process().children(), torch.cuda.memory_allocated()
+    # `ridge` stays on the CPU, so only the features can differ.
     found = extracted(monkeypatch, tmp_path / "gpu", clips, model, device=card)
     np.testing.assert_allclose(found, expected, atol=2e-3)
+    assert (used, psutil.Process().children()) == ([(card,)], children)
+    assert torch.cuda.memory_allocated() <= held

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import lubench
-from helpers import PAPER_METHODS, ROOT, TINY, curves, predictions, run, trained
+from helpers import ROOT, TINY, curves, predictions, run, trained
 from lubench import RunsFailed
 from lubench.engine import runner
 from lubench.study import allocation
@@ -176,19 +176,6 @@ def test_a_method_without_use_for_a_card_runs_on_the_cpu_in_a_cards_worker(tmp_p
     run(clips, tmp_path, ["constant"], seeds=2, device="cuda", jobs=2)
     records = [json.loads(file.read_text()) for file in tmp_path.glob("runs/*/*/run.json")]
     assert [record["setup"]["device"] for record in records] == ["cpu", "cpu"]
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("corpus", ["clips", "traces"])
-def test_every_method_runs_on_a_gpu(tmp_path, request, card, corpus):
-    methods = [*PAPER_METHODS, "evidential", "shares", "mc-dropout", "ensemble", "ridge"]
-    table, out = request.getfixturevalue(corpus), tmp_path / "out"
-    scores = run(table, out, methods, device=card, jobs="auto", precision="bfloat16")
-    assert set(scores["method"]) == set(methods)
-    assert np.isfinite(scores["value"]).all()
-    records = [json.loads(file.read_text()) for file in out.glob("runs/*/*/run.json")]
-    devices = {record["method"]: record["setup"]["device"] for record in records}
-    assert devices == dict.fromkeys(methods, card) | {"ridge": "cpu"}
 
 
 def test_from_python_a_users_method_stays_in_the_process_by_default(monkeypatch):
