@@ -33,15 +33,19 @@ class Shares(NeuralMethod):
     concordance_weight: NonNegative = 1.0
 
     def loss(self, output: Output, labels: Labels) -> Tensor:
-        loc, scale, weights = (output.parameters[name][:, :, None] for name in ("loc", "scale", "weights"))
-        # [rows, targets, raters, levels]
-        exponents = ((labels.ratings[..., None] - loc) / scale).square() / -2
+        # [raters, levels, targets, rows]: the longest axis is last, where a CPU's vectors run along it.
+        loc, scale, weights = (_rows_last(output.parameters[name]) for name in ("loc", "scale", "weights"))
+        distances = (_rows_last(labels.ratings)[:, None] - loc).div_(scale).square_()
         # Only the sum has a gradient, so this is faster than logsumexp. So is an exp that does not underflow.
-        nearest = exponents.amax(-1, keepdim=True)
-        kernels = (exponents - nearest).clip(min=-50).exp()
-        logs = (kernels @ weights.clip(min=1e-12).mT).log() + nearest
+        nearest = distances.detach().amin(1)
+        kernels = distances.sub_(nearest[:, None]).clip_(max=100).mul_(-0.5).exp_()
+        logs = (kernels * weights.clip(min=1e-12)).sum(1).log() - nearest / 2
         concordance = ccc_mean_loss(output, labels) + ccc_std_loss(output, labels)
-        return self.concordance_weight * concordance - labels.average(logs.squeeze(-1)).mean()
+        return self.concordance_weight * concordance - labels.average(logs.permute(2, 1, 0)).mean()
+
+
+def _rows_last(x: Tensor) -> Tensor:
+    return x.permute(2, 1, 0).contiguous()
 
 
 class _Shares(nn.Module):

@@ -1,7 +1,8 @@
 """The Bayes-by-Backprop head, with its passes vectorised."""
 
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +11,7 @@ from torch.nn import functional
 from lubench.kit import Bounds, Count, Positive
 
 from .batches import rows_in
-from .devices import MixedPrecision
+from .devices import MixedPrecision, arrays
 from .heads import MIN_SPREAD, Head, Output
 from .layers import prelu
 from .noise import normal
@@ -77,13 +78,22 @@ class BayesMlp(MixedPrecision):
         self.posteriors = nn.ModuleList(layers)
         self.slopes = nn.ParameterList(torch.full((len(layer.mu),), 0.25) for layer in layers[:-1])
 
-    def forward(self, x: Tensor) -> Output:
-        # x [rows, inputs]
-        passes = self.sample(x)
+    def forward(self, x: Tensor, noise: Sequence[Tensor] = ()) -> Output:
+        """`x` is [rows, inputs]. `noise` may have `row_noise` for each of the rows, joined."""
+        deviations: Sequence[Tensor] = ()
+        complexity: Tensor | float = 0.0
+        if self.training and x.is_cpu:
+            deviations, terms = zip(
+                *(_Posterior.apply(each.mu, each.rho) for each in self.layers), strict=True
+            )
+            complexity = torch.stack(terms).sum()
+        elif self.training:
+            complexity = self.complexity()
+        passes = self.sample(x, deviations, noise)
         mean = passes.mean(0)
         spread = ((passes - mean).square().sum(0) / (self.passes - 1) + MIN_SPREAD**2).sqrt()
         if self.training:
-            return Output(mean, spread, self.complexity())
+            return Output(mean, spread, complexity)
         x = affine(x, self.layers[0].mu)
         for slopes, layer in zip(self.slopes, self.layers[1:], strict=True):
             x = affine(prelu(x, slopes), layer.mu)
@@ -95,9 +105,14 @@ class BayesMlp(MixedPrecision):
         sigma = functional.softplus(torch.cat([layer.rho.flatten() for layer in self.layers]))
         return ((sigma.square() + mu.square() - 1) / 2 - sigma.log()).sum()
 
-    def sample(self, x: Tensor) -> Tensor:
-        """[rows, inputs] -> [passes, rows, outputs]."""
-        first, *later = [Gaussian(layer.mu, functional.softplus(layer.rho)) for layer in self.layers]
+    def row_noise(self, rows: int) -> list[Tensor]:
+        """What the `fast` sampler draws for a few rows: [passes, rows, outputs] for each layer."""
+        return [normal(each.mu, (self.passes, rows, len(each.mu)), self.training) for each in self.layers]
+
+    def sample(self, x: Tensor, deviations: Sequence[Tensor] = (), noise: Sequence[Tensor] = ()) -> Tensor:
+        """[rows, inputs] -> [passes, rows, outputs]. The weights' `deviations` may be known already."""
+        deviations = deviations or [functional.softplus(layer.rho) for layer in self.layers]
+        first, *later = map(Gaussian, [layer.mu for layer in self.layers], deviations)
         if self.window is not None:
             windows = []
             for part in x.split(self.window):
@@ -111,25 +126,49 @@ class BayesMlp(MixedPrecision):
         # the same in all passes, so their moments are computed once.
         start = _pre_activations(x, first)
         rows, width = start.mean.shape
-        if rows <= _FEW_ROWS:
-            x = self._draw(start)
-            for slopes, weights in zip(self.slopes, later, strict=True):
-                x = self._draw(_pre_activations(prelu(x, slopes), weights))
+        if noise or rows <= _FEW_ROWS:
+            first_noise, *later_noise = noise or self.row_noise(rows)
+            x = start.at(first_noise)
+            for slopes, weights, own in zip(self.slopes, later, later_noise, strict=True):
+                x = _pre_activations(prelu(x, slopes), weights).at(own)
             return x
 
         # Pass p reads the noise from row p on. Each row's passes are still independent, and so are each
         # pass's rows, for a thirtieth of the random numbers.
-        noise = normal(x, (rows + self.passes - 1, width), self.training).unfold(0, rows, 1).mT
+        shifted = normal(x, (rows + self.passes - 1, width), self.training).unfold(0, rows, 1).mT
         second, third, last = later
-        second_noise, dtype = second.noise(self.passes, self.training), self.product_dtype(second.mean)
+        second_noise, dtype = second.noise(self.passes, self.training), self.product_dtype(second.mean, rows)
         x = two_layers(
-            start, noise, self.slopes[0], second, second_noise, self.slopes[1], self._draw(third), dtype
+            start, shifted, self.slopes[0], second, second_noise, self.slopes[1], self._draw(third), dtype
         )
         return affine(prelu(x, self.slopes[2]), self._draw(last))
 
     def _draw(self, gaussian: Gaussian) -> Tensor:
         """One draw for each pass."""
         return gaussian.at(gaussian.noise(self.passes, self.training))
+
+
+class _Posterior(torch.autograd.Function):
+    """A layer's deviations and its part of the complexity, in one sweep over its weights on a CPU."""
+
+    @staticmethod
+    def forward(ctx: Any, mu: Tensor, rho: Tensor) -> tuple[Tensor, Tensor]:
+        from .kernels import posterior
+
+        sigma = torch.empty_like(rho)
+        divergence = posterior.divergence(*arrays(mu, rho, sigma))
+        ctx.save_for_backward(mu, rho, sigma)
+        return sigma, mu.new_tensor(divergence)
+
+    @staticmethod
+    def backward(ctx: Any, sigma_grad: Tensor, grad: Tensor) -> tuple[Tensor, Tensor]:
+        from .kernels import posterior
+
+        mu, rho, sigma = ctx.saved_tensors
+        rho_grad = torch.empty_like(rho)
+        scalar, *rest = arrays(grad, sigma_grad.contiguous(), rho, sigma, rho_grad)
+        posterior.divergence_backward(scalar[()], *rest)
+        return grad * mu, rho_grad
 
 
 def _pre_activations(x: Tensor, weights: Gaussian) -> Gaussian:

@@ -1,6 +1,7 @@
 """Convolution, ReLU, max-pool and dropout as one layer, with torch's results for less memory traffic."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ class ConvPool(nn.Conv1d, MixedPrecision):
     def stock(self, x: Tensor, rate: float = 0) -> Tensor:
         """The layer in torch's own kernels, which suit a GPU."""
         assert self.bias is not None
-        kernel, dtype = self.kernel_size[0], self.product_dtype(self.weight)
+        kernel, dtype = self.kernel_size[0], self.product_dtype(self.weight, x.shape[1])
         x = functional.pad(x.to(dtype), (0, 0, (kernel - 1) // 2, kernel // 2))
         # As an image of height 1, time-major data is channels-last, which is cuDNN's fastest layout.
         image = functional.conv2d(x.mT[:, :, None], self.weight.to(dtype)[:, :, None])
@@ -57,16 +58,24 @@ class _Fused(torch.autograd.Function):
         from .kernels import pooling
 
         # x [batch, time, inputs], weight [filters, kernel, inputs] -> [batch, steps, filters]
-        (filters, kernel, inputs), pool, dtype = weight.shape, layer.pool, layer.product_dtype(weight)
+        (filters, kernel, inputs), pool = weight.shape, layer.pool
+        dtype = layer.product_dtype(weight, x.shape[1])
         # Matrix products and pooling are fastest on whole vectors.
-        matrix = functional.pad(weight.flatten(1).T, (0, -filters % 16)).contiguous()
+        matrix = functional.pad(
+            weight.flatten(1).T, (0, -filters % (pooling.LANES if inputs == 1 else 16))
+        ).contiguous()
         matrix = matrix if inputs == 1 else matrix.to(dtype)
         output = x.new_empty(len(x), x.shape[1] // pool, filters)
         winners = torch.empty(output.shape, dtype=torch.uint8)
+        draw_levels = dropout_levels(layer.training) if rate else partial(np.zeros, dtype=np.int16)
         for place, values in _chunks(x, kernel, pool, _chunk_steps(filters, kernel, inputs, pool)):
             part = output[place]
-            levels = dropout_levels(part.shape, layer.training) if rate else np.zeros(part.shape, np.int16)
-            rest = *arrays(bias), levels, least_kept_level(rate), *arrays(part, winners[place])
+            rest = (
+                *arrays(bias),
+                draw_levels(part.shape),
+                least_kept_level(rate),
+                *arrays(part, winners[place]),
+            )
             if inputs == 1:
                 # A single channel makes too thin a matrix product.
                 pooling.convolve_and_pool(*arrays(values.flatten(), matrix), (0,) * kernel, *rest)

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-# On a CPU, a layer with fewer weights loses as much in casts as it gains in products.
-_MIN_LOWERED_WEIGHTS = 1 << 15
+# On a CPU, a product with fewer weights or rows does not repay its casts and its library's set-up.
+_MIN_LOWERED_WEIGHTS, _MIN_LOWERED_ROWS = 1 << 15, 256
 
 
 def send(tensor: Tensor, device: torch.device | str) -> Tensor:
@@ -16,10 +16,8 @@ def send(tensor: Tensor, device: torch.device | str) -> Tensor:
 
 def arrays(*tensors: Tensor) -> list[np.ndarray]:
     """NumPy's views of tensors on the CPU. It has no bfloat16, so that is seen as uint16."""
-    return [
-        (each.view(torch.uint16) if each.dtype == torch.bfloat16 else each).detach().numpy()
-        for each in tensors
-    ]
+    views = (each.view(torch.uint16) if each.dtype == torch.bfloat16 else each for each in tensors)
+    return [(each.detach() if each.requires_grad else each).numpy() for each in views]
 
 
 def memory_budget(device: str) -> int:
@@ -35,7 +33,7 @@ class MixedPrecision(nn.Module):
 
     training_dtype: torch.dtype | None = None
 
-    def product_dtype(self, weights: Tensor) -> torch.dtype:
-        """The type of the products with `weights`. It follows from their size, and never from a timing."""
-        small = weights.is_cpu and weights.numel() < _MIN_LOWERED_WEIGHTS
+    def product_dtype(self, weights: Tensor, rows: int) -> torch.dtype:
+        """The type in which to apply `weights` to `rows`. It follows from sizes, and never from a timing."""
+        small = weights.is_cpu and (weights.numel() < _MIN_LOWERED_WEIGHTS or rows < _MIN_LOWERED_ROWS)
         return self.training_dtype if self.training_dtype and self.training and not small else weights.dtype

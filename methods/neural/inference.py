@@ -1,7 +1,7 @@
 """Applying a network to many recordings at once, with the values that each would get alone."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, islice, pairwise
 from typing import Any
 
 from torch import Tensor, cat, nn
@@ -11,10 +11,13 @@ from lubench import Setup
 from lubench.kit import randomness
 
 from .batches import Reader, Segment
+from .bayes import BayesMlp
 from .network import Network
 
 #: A batch has at most this many padded frames, and this many input values.
 _MOST_FRAMES, _MOST_VALUES = 4096, 1 << 21
+#: The passes of this many clips go through a Bayesian head together.
+_SAMPLED_CLIPS = 64
 
 
 def similar_lengths(recordings: Sequence[list[Segment]], width: int) -> Iterator[list[int]]:
@@ -56,8 +59,16 @@ class RecordingBatch:
         rows = network.rows(self.x, self.lengths)
         if batchable[2]:
             return [network.head(rows)]
+        if network.per_clip and isinstance(network.head, BayesMlp) and network.head.window is None:
+            return list(self._with_own_noise(network.head, rows))
         counts = [1 if network.per_clip else int(self.lengths[place].sum()) for place in self.places]
-        return self._each(network.head, [(own,) for own in rows.split(counts)], last=True)
+        return list(self._each(network.head, [(own,) for own in rows.split(counts)], last=True))
+
+    def _with_own_noise(self, head: BayesMlp, rows: Tensor) -> Iterator[Any]:
+        """Only the random numbers go clip by clip. The work on the head's weights is shared."""
+        noises = self._each(head.row_noise, [(1,)] * len(rows), last=True)
+        for part in rows.split(_SAMPLED_CLIPS):
+            yield head(part, [cat(layer, dim=1) for layer in zip(*islice(noises, len(part)), strict=True)])
 
     def _each_sequence(self, stage: nn.Module, last: bool) -> Tensor:
         """The stage gets no more padding than a recording has alone, since it may ignore the lengths."""
@@ -65,14 +76,16 @@ class RecordingBatch:
         frames = self.x.shape[1]
         return cat([pad(own, (0, 0, 0, frames - own.shape[1])) for own in self._each(stage, inputs, last)])
 
-    def _each(self, stage: Callable[..., Any], inputs: Sequence[tuple[Tensor, ...]], last: bool) -> list[Any]:
-        found, device = [], self.setup.device
+    def _each(
+        self, stage: Callable[..., Any], inputs: Sequence[tuple[Any, ...]], last: bool
+    ) -> Iterator[Any]:
+        device = self.setup.device
         for index, (speech, arguments) in enumerate(zip(self.speeches, inputs, strict=True)):
             if index in self._generators:
                 randomness.restore(self._generators[index], device)
             else:
                 randomness.seed(self.setup.seed_for(speech), device)
-            found.append(stage(*arguments))
+            found = stage(*arguments)
             if not last:
                 self._generators[index] = randomness.state(device)
-        return found
+            yield found

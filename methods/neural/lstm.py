@@ -90,7 +90,7 @@ class _Recurrence(torch.autograd.Function):
         gates = terms.detach()
         hidden, cells = (each.new_empty(len(terms) + 1, *each.shape) for each in start)
         hidden[0], cells[0] = start
-        recurrence.lstm(*arrays(gates, weight.T.contiguous(), hidden, cells))
+        recurrence.lstm(*arrays(gates, weight, hidden, cells))
         ctx.save_for_backward(gates, weight, hidden, cells)
         return hidden[1:], cells[-1]
 
@@ -99,7 +99,7 @@ class _Recurrence(torch.autograd.Function):
         from .kernels import recurrence
 
         gates, weight, hidden, cells = ctx.saved_tensors
-        gates_grad, hidden_grad = torch.empty_like(gates), torch.zeros_like(hidden[0])
+        gates_grad, hidden_grad = torch.empty_like(gates), torch.empty_like(hidden[0])
         cell_grad = last_cell_grad.clone(memory_format=torch.contiguous_format)
         recurrence.lstm_backward(
             *arrays(grad.contiguous(), gates, cells, weight, gates_grad, hidden_grad, cell_grad)

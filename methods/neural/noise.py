@@ -4,6 +4,8 @@ On a CPU that generator is slow, so training takes only seeds from it, for faste
 takes every number from torch, which is what makes stored weights repeat their stored predictions.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -37,15 +39,14 @@ def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
     """`functional.dropout`. Without gradients it serves a prediction, even in a module's training mode."""
     if not (training and rate and x.is_cpu and x.requires_grad):
         return functional.dropout(x, rate, training)
-    kept = dropout_levels(x.shape, training) >= least_kept_level(rate)
+    kept = dropout_levels(training)(x.shape) >= least_kept_level(rate)
     return x * torch.from_numpy(kept * np.float32(dropout_gain(rate))).to(x.dtype)
 
 
-def dropout_levels(shape: torch.Size, training: bool) -> np.ndarray:
-    """Uniform 16-bit integers, four from each random word."""
-    count = -(-shape.numel() // 4)
-    words = np.random.SFC64(seeds(1).view(np.uint64)).random_raw(count) if training else seeds(count)
-    return words.view(np.int16)[: shape.numel()].reshape(shape)
+def dropout_levels(training: bool) -> Callable[[torch.Size], np.ndarray]:
+    """A function that draws an array of uniform 16-bit integers, four from each random word."""
+    words = np.random.SFC64(seeds(1).view(np.uint64)).random_raw if training else seeds
+    return lambda shape: words(-(-shape.numel() // 4)).view(np.int16)[: shape.numel()].reshape(shape)
 
 
 def least_kept_level(rate: float) -> int:

@@ -5,6 +5,7 @@ A GPU takes the passes together. A CPU takes large ones in turn, so that each on
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -69,7 +70,7 @@ def two_layers(
         hidden = affine(prelu(x.at(noise), slopes), weights.at(weights_noise))
     else:
         matrices, biases = next_weights.split([len(next_slopes), 1], dim=-1)
-        tensors = *x, noise, slopes, *weights, weights_noise, next_slopes, matrices.contiguous()
+        tensors = *weights, *x, noise, slopes, weights_noise, next_slopes, matrices.contiguous()
         return _TwoLayers.apply(dtype, *tensors) + biases.mT
     return affine(prelu(hidden, next_slopes), next_weights)
 
@@ -78,22 +79,22 @@ class _PassWeights:
     """A layer's `matrix` and `bias` for one pass at a time, and the sums of their posterior's gradients."""
 
     def __init__(self, mean: Tensor, deviation: Tensor, dtype: torch.dtype) -> None:
-        self.posterior = arrays(mean, deviation)
+        from .kernels import draws
+
+        self.kernels = draws
         self.matrix = torch.empty(len(mean), mean.shape[1] - 1, dtype=dtype)
         self.bias = mean.new_empty(len(mean))
         self.grads = torch.zeros_like(mean), torch.zeros_like(mean)
+        self._posterior, self._drawn = arrays(mean, deviation), arrays(self.matrix, self.bias)
+        self._grads = arrays(*self.grads)
 
-    def draw(self, noise: Tensor) -> None:
-        from .kernels import draws
+    def draw(self, noise: np.ndarray) -> None:
+        self._noise = noise
+        self.kernels.draw_weights(*self._posterior, noise, *self._drawn)
 
-        self.noise = noise
-        draws.draw_weights(*self.posterior, *arrays(noise, self.matrix, self.bias))
-
-    def backward(self, x: Tensor, grad: Tensor, bias_grad: Tensor) -> Tensor:
+    def backward(self, x: Tensor, grad: Tensor, bias_grad: np.ndarray) -> Tensor:
         """Take the last draw's input and its output's gradient, and return the input's gradient."""
-        from .kernels import draws
-
-        draws.draw_weights_backward(*arrays(linear(grad.T, x.T), bias_grad, self.noise, *self.grads))
+        self.kernels.draw_weights_backward(*arrays(linear(grad.T, x.T)), bias_grad, self._noise, *self._grads)
         return linear(grad, self.matrix.T)
 
 
@@ -106,7 +107,7 @@ class _DrawnLayer(torch.autograd.Function):
         ctx.seeds = seeds(len(x))[:, None]
         weights, noise, outputs = _PassWeights(mean, deviation, x.dtype), torch.empty_like(mean), []
         for seed, own in zip(ctx.seeds, x, strict=True):
-            weights.draw(seeded_normal(seed, noise))
+            weights.draw(seeded_normal(seed, noise).numpy())
             outputs.append(linear(own, weights.matrix, weights.bias))
         return torch.stack(outputs)
 
@@ -114,8 +115,8 @@ class _DrawnLayer(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, ...]:
         x, mean, deviation = ctx.saved_tensors
         weights, noise, x_grads = _PassWeights(mean, deviation, x.dtype), torch.empty_like(mean), []
-        for seed, own, own_grad, bias_grad in zip(ctx.seeds, x, grad, grad.sum(1), strict=True):
-            weights.draw(seeded_normal(seed, noise))
+        for seed, own, own_grad, bias_grad in zip(ctx.seeds, x, grad, grad.sum(1).numpy(), strict=True):
+            weights.draw(seeded_normal(seed, noise).numpy())
             x_grads.append(weights.backward(own, own_grad, bias_grad))
         return torch.stack(x_grads), *weights.grads
 
@@ -124,46 +125,44 @@ class _TwoLayers(torch.autograd.Function):
     """Keeps only the first layer's products, and computes the activations again in the backward pass."""
 
     @staticmethod
-    def forward(ctx: Any, dtype: torch.dtype, *tensors: Tensor) -> Tensor:
+    def forward(ctx: Any, dtype: torch.dtype, mu: Tensor, sigma: Tensor, *tensors: Tensor) -> Tensor:
         from .kernels import draws
 
-        mean, deviation, noise, slopes, mu, sigma, weights_noise, next_slopes, matrices = tensors
-        weights, inputs = _PassWeights(mu, sigma, dtype), torch.empty_like(mean, dtype=dtype)
-        outputs, kept = mean.new_empty(len(noise), len(mean), matrices.shape[1]), []
-        for index, output in enumerate(outputs):
+        mean, deviation, noise, slopes, weights_noise, next_slopes, matrices = arrays(*tensors)
+        weights, inputs = _PassWeights(mu, sigma, dtype), torch.empty(mean.shape, dtype=dtype)
+        outputs, kept = mu.new_empty(len(noise), len(mean), matrices.shape[1]), []
+        inputs_array, bias = arrays(inputs, weights.bias)
+        for index, output in enumerate(outputs.numpy()):
             weights.draw(weights_noise[index])
-            draws.draw_activations(*arrays(mean, deviation, noise[index], slopes, inputs))
+            draws.draw_activations(mean, deviation, noise[index], slopes, inputs_array)
             hidden = linear(inputs, weights.matrix)
-            draws.read_out(*arrays(hidden, weights.bias, next_slopes, matrices[index], output))
+            draws.read_out(*arrays(hidden), bias, next_slopes, matrices[index], output)
             if any(ctx.needs_input_grad):
                 kept.append(hidden)
-        ctx.save_for_backward(*tensors, *kept)
+        ctx.save_for_backward(mu, sigma, *tensors, *kept)
+        ctx.dtype = dtype
         return outputs
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         from .kernels import draws
 
-        mean, deviation, noise, slopes, mu, sigma, weights_noise, next_slopes, matrices, *kept = (
-            ctx.saved_tensors
-        )
-        weights, inputs = _PassWeights(mu, sigma, kept[0].dtype), torch.empty_like(mean, dtype=kept[0].dtype)
-        mean_grad, deviation_grad, slopes_grad, next_slopes_grad, matrices_grad = (
-            torch.zeros_like(each) for each in (mean, deviation, slopes, next_slopes, matrices)
-        )
-        hidden_grad = torch.empty_like(kept[0])
-        for index, own_grad in enumerate(grad.contiguous()):
+        mu, sigma, *tensors = ctx.saved_tensors
+        mean, deviation, noise, slopes, weights_noise, next_slopes, matrices, *kept = arrays(*tensors)
+        weights, inputs = _PassWeights(mu, sigma, ctx.dtype), torch.empty(mean.shape, dtype=ctx.dtype)
+        hidden_grad = torch.empty(kept[0].shape, dtype=ctx.dtype)
+        inputs_array, hidden_grad_array, bias = arrays(inputs, hidden_grad, weights.bias)
+        grads = [np.zeros_like(each) for each in (mean, deviation, slopes, next_slopes, matrices)]
+        *drawn_grads, next_slopes_grad, matrices_grad = grads
+        for index, own_grad in enumerate(grad.contiguous().numpy()):
             weights.draw(weights_noise[index])
-            bias_grad = torch.zeros_like(weights.bias)
-            draws.read_out_backward(
-                *arrays(own_grad, kept[index], weights.bias, next_slopes, matrices[index]),
-                *arrays(hidden_grad, bias_grad, next_slopes_grad, matrices_grad[index]),
-            )
+            bias_grad = np.zeros_like(bias)
+            read = kept[index], bias, next_slopes, matrices[index]
+            read_grads = hidden_grad_array, bias_grad, next_slopes_grad, matrices_grad[index]
+            draws.read_out_backward(own_grad, *read, *read_grads)
             drawn = mean, deviation, noise[index], slopes
-            draws.draw_activations(*arrays(*drawn, inputs))
+            draws.draw_activations(*drawn, inputs_array)
             inputs_grad = weights.backward(inputs, hidden_grad, bias_grad)
-            draws.draw_activations_backward(
-                *arrays(inputs_grad, *drawn, mean_grad, deviation_grad, slopes_grad)
-            )
-        x_grads = mean_grad, deviation_grad, None, slopes_grad
-        return None, *x_grads, *weights.grads, None, next_slopes_grad, matrices_grad
+            draws.draw_activations_backward(*arrays(inputs_grad), *drawn, *drawn_grads)
+        mean_grad, deviation_grad, slopes_grad, *later_grads = map(torch.from_numpy, grads)
+        return None, *weights.grads, mean_grad, deviation_grad, None, slopes_grad, None, *later_grads

@@ -124,6 +124,7 @@ def one_at_a_time(method, speeches):
 )
 def test_a_batch_gives_what_predict_gives_from_each_recordings_seed(monkeypatch, cls, per_clip):
     monkeypatch.setattr(inference, "_MOST_FRAMES", 60)
+    monkeypatch.setattr(inference, "_SAMPLED_CLIPS", 3)
     speeches = recordings()
     method = fitted(cls, per_clip, speeches)
     for chosen in (speeches, speeches[::-1], speeches[3:4]):

@@ -5,7 +5,7 @@ from scipy import stats
 from torch.distributions import Normal, kl_divergence
 from torch.nn import functional
 
-from lubench.methods.neural import BayesHead, noise, passes
+from lubench.methods.neural import BayesHead, bayes, noise, passes
 
 DRAWS = 6000
 
@@ -66,9 +66,37 @@ def test_training_uses_the_passes_and_prediction_the_mean_weights():
 def test_the_complexity_term_matches_torch():
     head = build()
     posteriors = [Normal(layer.mu, functional.softplus(layer.rho)) for layer in head.layers]
-    torch.testing.assert_close(
-        head.complexity(), sum(kl_divergence(p, Normal(0, 1)).sum() for p in posteriors)
-    )
+    expected = sum(kl_divergence(p, Normal(0, 1)).sum() for p in posteriors)
+    torch.testing.assert_close([head.complexity(), head(torch.ones(1, 16)).complexity], [expected] * 2)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-12), (torch.float32, 1e-5)])
+def test_the_compiled_posterior_has_autograds_values_and_gradients(dtype, tolerance):
+    (mu,) = leaves((4, 101))
+    rho = torch.linspace(-60, 30, 404).double().view(4, 101).requires_grad_()
+    sigma = torch.logaddexp(rho, torch.zeros_like(rho))
+    plain = sigma, kl_divergence(Normal(mu, sigma), Normal(0, 1)).sum()
+    ours = bayes._Posterior.apply(mu.to(dtype), rho.to(dtype))
+    torch.testing.assert_close(ours, plain, check_dtype=False, rtol=tolerance, atol=0)
+    grad = torch.randn_like(sigma)
+    found = [torch.autograd.grad((a * grad).sum() + 0.3 * b, [mu, rho]) for a, b in (ours, plain)]
+    torch.testing.assert_close(*found, rtol=tolerance, atol=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "rows", "rounded"), [((256, 128), 256, True), ((256, 128), 255, False), ((128, 64), 300, False)]
+)
+def test_bfloat16_rounds_only_large_products(sizes, rows, rounded):
+    found = []
+    for dtype in (None, torch.bfloat16):
+        torch.manual_seed(0)
+        head = BayesHead(head_sizes=sizes, passes=3).build(16, 2)
+        head.training_dtype = dtype
+        output = head(torch.randn(rows, 16))
+        found.append(torch.autograd.grad((output.mean + output.spread).sum(), list(head.parameters())))
+    assert all(map(torch.equal, *found)) != rounded
+    for exact, grad in zip(*found, strict=True):
+        assert torch.cosine_similarity(exact.flatten(), grad.flatten(), dim=0) > 0.98
 
 
 def plain_layer(x, slopes, weights):

@@ -114,7 +114,7 @@ def test_dropout_keeps_the_mean_and_follows_torchs_generator():
 
 def test_the_kernels_are_in_a_methods_fingerprint():
     found = source_files(Registry().methods["t-lu"])
-    names = ("common", "draws", "normal", "pooling", "recurrence")
+    names = ("common", "draws", "elementary", "posterior", "normal", "pooling", "recurrence", "vectors")
     assert {f"lubench.methods.neural.kernels.{name}" for name in names} <= found.keys()
 
 

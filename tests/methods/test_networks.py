@@ -48,7 +48,7 @@ def test_the_fused_convolution_has_torchs_values_and_gradients(monkeypatch, inpu
 
 def test_the_fused_convolution_rounds_to_bfloat16_as_torchs_does():
     torch.manual_seed(0)
-    layer, x = convolution.ConvPool(50, 125, 6, 5, dropout=0), torch.randn(2, 200, 50)
+    layer, x = convolution.ConvPool(50, 125, 6, 5, dropout=0), torch.randn(2, 300, 50)
     exact = layer(x)
     layer.training_dtype = torch.bfloat16
     assert (layer(x) - layer.stock(x)).abs().mean() < (layer(x) - exact).abs().mean() / 100

@@ -10,10 +10,12 @@ from .caching import cached_njit
 
 Array = np.ndarray
 f32, u32, u64 = np.float32, np.uint32, np.uint64
-OPTIONS = {"nogil": True, "error_model": "numpy"}
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
 # Sums keep their order, so that a result does not depend on whether its loop ran in vectors.
-compiled = cached_njit(**OPTIONS, fastmath={"contract"})
-inlined = njit(**OPTIONS, fastmath={"contract"}, forceinline=True)
+compiled = cached_njit(**_OPTIONS, fastmath={"contract"})
+# Its sums are in an order that depends on the processor, and on nothing else.
+summing = cached_njit(**_OPTIONS, fastmath={"contract", "reassoc"})
+inlined = njit(**_OPTIONS, fastmath={"contract"}, forceinline=True)
 
 
 def widen(value: Any) -> Any:

@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 
-from .common import OPTIONS, Array, compiled, narrow, widen
+from .common import Array, compiled, narrow, summing, widen
 
 
-@njit(**OPTIONS, fastmath={"contract", "reassoc"})
+@summing
 def _dot(a: Array, b: Array) -> Any:
     total = a.dtype.type(0)
     for i in range(len(a)):

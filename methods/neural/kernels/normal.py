@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .common import Array, compiled, f32, inlined, u64
+from .elementary import log
 
 
 @inlined
@@ -18,16 +19,9 @@ def _word(seed: Any, index: int) -> Any:
 
 @inlined
 def _normal_pair(word: Any) -> tuple[Any, Any]:
-    """The Box-Muller transform. Its logarithm and sine are series, since the library's are not vectorised."""
+    """The Box-Muller transform. Its sine is a series, since the library's is not vectorised."""
     uniform = (f32(np.int32(word >> u64(33))) + f32(0.5)) * f32(2.0**-31)
-    # uniform = mantissa * 2**exponent, with the mantissa between sqrt(1/2) and sqrt(2).
-    bits = f32(uniform).view(np.int32)
-    exponent = np.int32(bits - 0x3F3504F3) >> 23
-    mantissa = np.int32(bits - (exponent << 23)).view(f32)
-    z = (mantissa - f32(1)) / (mantissa + f32(1))
-    q = z * z
-    logarithm = z * (f32(2) + q * (f32(2 / 3) + q * (f32(2 / 5) + q * f32(2 / 7))))
-    radius = np.sqrt(f32(-2) * (logarithm + f32(np.int32(exponent)) * f32(np.log(2))))
+    radius = np.sqrt(f32(-2) * log(uniform))
 
     # A quarter of an angle between -pi and pi, which is then doubled twice.
     angle = f32(np.int32(word)) * f32(np.pi / 2**33)

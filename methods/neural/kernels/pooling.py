@@ -3,6 +3,7 @@
 import numpy as np
 
 from .common import Array, compiled, inlined, u64, widen
+from .vectors import LANES, filled, load, multiply_add, store, where_greater
 
 # The pooled steps whose inputs stay in the first-level cache.
 _STEPS = 32
@@ -16,7 +17,7 @@ def _finish_step(
     for i in range(len(bias)):
         value = best[i] + bias[i]
         out[step, i] = zero if (value <= zero) | (levels[step, i] < least) else value
-        winners[step, i] = place[i]
+        winners[step, i] = np.int32(place[i])
 
 
 @compiled
@@ -46,21 +47,26 @@ def convolve_and_pool(
     out: Array,
     winners: Array,
 ) -> None:
-    """`pool` after the convolution of one padded channel `x` with `weight` [kernel, filters or more].
+    """`pool` after the convolution of one padded channel `x` with `weight` [kernel, whole vectors].
 
     `taps` has an entry for each row of `weight`. Its length is part of its type, which unrolls that loop.
     """
-    best, place = np.empty(weight.shape[1], out.dtype), np.empty(weight.shape[1], np.int32)
+    width, zero = weight.shape[1], filled(x.dtype.type(0))
+    best, place = np.empty(width, x.dtype), np.empty(width, x.dtype)
     size = (len(x) - len(taps) + 1) // len(out)
     for step in range(len(out)):
-        for time in range(size):
-            start = u64(step * size + time)
-            for i in range(len(best)):
-                value, old, old_place = out.dtype.type(0), best[i], place[i]
+        for first in range(0, width, LANES):
+            maximum, winner = filled(x.dtype.type(-np.inf)), zero
+            for time in range(size):
+                value = zero
                 for tap in range(len(taps)):
-                    value += weight[tap, i] * x[start + u64(tap)]
-                wins = (time == 0) | (value > old)
-                best[i], place[i] = (value if wins else old), (np.int32(time) if wins else old_place)
+                    sample = filled(x[u64(step * size + time + tap)])
+                    value = multiply_add(sample, load(weight, tap * width + first), value)
+                winner = where_greater(value, maximum, filled(x.dtype.type(time)), winner)
+                # In this order, weights that are not numbers give no number either.
+                maximum = where_greater(maximum, value, maximum, value)
+            store(best, first, maximum)
+            store(place, first, winner)
         _finish_step(step, best, place, bias, levels, least, out, winners)
 
 
