@@ -106,15 +106,20 @@ def files(
 def audio_files(folder: Path | None) -> dict[str, Path]:
     """A folder's audio files, by their folded stems."""
     kinds = {suffix: rank for rank, suffix in enumerate(_AUDIO)}
-    ranked = sorted(_listing(folder), key=lambda file: -kinds.get(file.suffix.lower(), len(kinds)))
-    return {folded(file.stem): file for file in ranked}
+    if folder is None:
+        return {}
+    # As text, which is several times as fast as paths.
+    names = [os.path.splitext(name) for name in _file_names(folder)]  # noqa: PTH122
+    names.sort(key=lambda name: -kinds.get(name[1].lower(), len(kinds)))
+    return {folded(stem): folder / (stem + suffix) for stem, suffix in names}
 
 
 def _listing(folder: Path | None) -> list[Path]:
-    if folder is None:
-        return []
-    names = (entry.name for entry in os.scandir(folder) if _visible(entry.name) and not entry.is_dir())
-    return [folder / name for name in sorted(names)]
+    return [folder / name for name in _file_names(folder)] if folder else []
+
+
+def _file_names(folder: Path) -> list[str]:
+    return sorted(entry.name for entry in os.scandir(folder) if _visible(entry.name) and not entry.is_dir())
 
 
 def subfolders(folder: Path) -> Iterator[Path]:
