@@ -187,7 +187,7 @@ def _content(recordings: list[Recording], index: dict[str, int]) -> str:
         np.array([size for ratings in given for size in ratings.values.shape]),
         np.array([bool(ratings.raters) for ratings in given]),
         np.array([index.get(str(name), NO_RATER) for name in names]),
-        np.concatenate([ratings.values for ratings in given] or [[]], axis=None),
+        np.concatenate([ratings.values for ratings in given] or [np.empty(0)], axis=None),
     )
 
 
