@@ -12,8 +12,8 @@ from .noise import dropout
 
 #: One layer's hidden and cell state, each [batch, size].
 LayerState = tuple[Tensor, Tensor]
-# With more sequences to a batch, torch's own LSTM trains as fast on a CPU.
-_FEW_SEQUENCES = 16
+# Larger batches are left to torch's own LSTM, which can share them among threads.
+_FEW_SEQUENCES = 64
 
 
 class PaddedLstm(nn.LSTM):
@@ -67,14 +67,16 @@ class PaddedLstm(nn.LSTM):
             gates = linear(x, input_weight, input_bias + recurrent_bias)
             output, cell = _Recurrence.apply(gates, recurrent_weight, *start)
             return output, (output[-1], cell)
-        options = {"has_biases": True, "num_layers": 1, "dropout": 0.0, "bidirectional": False}
         output, hidden, cell = torch.lstm(
             x,
             [each[None] for each in start],
-            list(weights),
+            tuple(weights),
+            has_biases=True,
+            num_layers=1,
+            dropout=0.0,
             train=self.training,
+            bidirectional=False,
             batch_first=False,
-            **options,
         )
         return output, (hidden[0], cell[0])
 

@@ -35,7 +35,7 @@ def assert_same_gradients(ours, plain, inputs, plain_inputs=None, **tolerances):
 @pytest.mark.usefixtures("branch")
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-10), (torch.float32, 2e-5)])
 @pytest.mark.parametrize("bidirectional", [False, True])
-@pytest.mark.parametrize("lengths", [[1, 1], [6, 6], [9, 2, 5, 9, 1, 7, 3], [4, 3] * 10])
+@pytest.mark.parametrize("lengths", [[1, 1], [6, 6], [9, 2, 5, 9, 1, 7, 3], [4, 3] * 33])
 def test_the_lstm_is_torchs_on_packed_sequences(lengths, bidirectional, dtype, tolerance):
     options = {"batch_first": True, "bidirectional": bidirectional}
     ours, plain = PaddedLstm(5, 19, 2, **options).to(dtype), nn.LSTM(5, 19, 2, **options).double()
