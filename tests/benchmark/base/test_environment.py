@@ -91,3 +91,18 @@ def test_an_unwritable_cache_is_named_and_reports_need_none(tmp_path, capsys, cl
         assert (status, "LUBENCH_CACHE" in errors) == (2, True)
         assert errors.splitlines()[-1].startswith(f"Error: {home / 'cache'}: cannot write to the cache")
     assert command(capsys, "report", out)[0] == command(capsys, "compare", out / "scores.csv")[0] == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="torch has GNU's OpenMP library only on Linux")
+@pytest.mark.parametrize(
+    ("given", "spins"), [({}, 1000), ({"GOMP_SPINCOUNT": "7"}, 7), ({"OMP_WAIT_POLICY": "passive"}, 0)]
+)
+def test_torchs_idle_threads_spin_briefly_unless_the_user_has_chosen(given, spins):
+    environment = {name: value for name, value in os.environ.items() if "OMP_" not in name}
+    done = subprocess.run(
+        [sys.executable, "-c", "import lubench, torch"],
+        env=environment | given | {"OMP_DISPLAY_ENV": "verbose"},
+        capture_output=True,
+        text=True,
+    )
+    assert f"GOMP_SPINCOUNT = '{spins}'" in done.stderr
