@@ -306,11 +306,11 @@ def speed(
     ] = "auto",
     only: Annotated[
         str | None,
-        typer.Option(metavar="NAME,...", help="Rows, by their names, such as t-lu, predict or mtfl."),
+        typer.Option(metavar="NAME,...", help="Rows, by their names, such as t-lu, predict or leaderboard."),
     ] = None,
     threads: Annotated[int | None, typer.Option(metavar="N", help="By default, all cores.", min=1)] = None,
 ) -> None:
-    """Time training, prediction, features, ratings and scoring; in a clone, beside plain baselines."""
+    """Time training, prediction, data work and whole commands; in a clone, beside plain baselines."""
     from .commands.speed.measure import compare
     from .commands.speed.text import as_text
 

@@ -1,1 +1,1 @@
-"""`lubench speed`: training, prediction and data work, timed beside a clone's plain baselines."""
+"""`lubench speed`: training, prediction, data work and whole commands, beside a clone's baselines."""

@@ -24,6 +24,10 @@ class Sizes:
     recording_seconds: int = 300
     utterances: int = 967
     features: int = 924
+    seeds: int = 10
+    clips: int = 2000
+    clip_features: int = 1536
+    audio_clips: int = 5000
 
 
 @dataclass(frozen=True)

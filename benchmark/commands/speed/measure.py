@@ -17,6 +17,8 @@ from ...base.errors import RunsFailed, UserError, unknown
 from ...base.hardware import choose_devices, has_bfloat16
 from ...base.parallel import cores
 from ...data.audio import FRAME_RATE
+from ...engine.worker import kill_children
+from .commands import COMMANDS, EPOCHS
 from .data import WORK
 from .job import Job, Sizes
 
@@ -24,7 +26,7 @@ BAYESIAN = ("t-lu", "mu-lu", "mu")
 ON_WAVEFORM = (*BAYESIAN, "e2e")
 METHODS = (*ON_WAVEFORM, "stl", "mtl-pu")
 PASSES = 30
-NAMES = (*METHODS, "predict", *WORK)
+NAMES = (*METHODS, "predict", *WORK, *COMMANDS)
 PRECISIONS = ("auto", "float32", "bfloat16")
 #: The script that times the plain baselines. It is in the repository, and not in a wheel.
 BASELINES = Path(__file__).parents[3] / "baselines" / "time_plain.py"
@@ -42,6 +44,7 @@ def compare(
 
     `steps` is the number of timed repeats; without it, slow work gets fewer. If a measurement fails, the rest
     go on, and `RunsFailed.scores` holds the table. Outside a clone, the baselines' columns are left out.
+    Whole commands have no baseline, and run on the CPU with their default jobs, threads and precision.
     """
     for name in only:
         if name not in NAMES:
@@ -66,12 +69,12 @@ def compare(
 
     rows = []
     for name in [name for name in NAMES if name in only or not only]:
-        place = "cpu" if name in WORK else device
+        place = "cpu" if name in WORK or name in COMMANDS else device
         plain = Job(name, True, place, "float32", threads or cores(), steps, sizes or Sizes())
         for each in _precisions(name, precision, device):
             row = {"name": name, "precision": each, "device": place, "threads": plain.threads}
             sides = {"": replace(plain, plain=False, precision=each)}
-            if BASELINES.is_file():
+            if BASELINES.is_file() and name not in COMMANDS:
                 sides["plain_"] = plain
             for side, job in sides.items():
                 seconds, repeats, peak = measured(job)
@@ -86,7 +89,7 @@ def compare(
 
 
 def _precisions(name: str, precision: str, device: str) -> list[str]:
-    if name in WORK:
+    if name in WORK or name in COMMANDS:
         return [""]
     if precision != "auto":
         return [precision]
@@ -104,6 +107,8 @@ def _in_own_process(job: Job) -> CompletedProcess[str]:
                 output, errors = process.communicate()
             finally:
                 # After Ctrl-C, the process must be gone before its folder is removed.
+                if process.poll() is None:
+                    kill_children(process.pid)
                 process.kill()
                 process.wait()
     return CompletedProcess(command, process.returncode, output, errors)
@@ -115,7 +120,17 @@ def _describe(name: str, sizes: Sizes) -> tuple[str, str]:
     rated = f"{sizes.recordings} recordings of {sizes.recording_seconds} s, {sizes.raters} raters, 2 targets"
     predicted = sizes.predicted_sequences * sizes.frames / FRAME_RATE
     step = f"a training step on {sizes.sequences} x {sizes.frames} frames"
+    leaderboard = (
+        f"`lubench run` with {sizes.seeds} seeds of `shares` for {EPOCHS} epochs, "
+        f"on {sizes.clips} clips with {sizes.clip_features} cached features"
+    )
+    constant = f"`lubench run` with `constant` and no figures, on {sizes.audio_clips} WAV files of 1 s"
     return {
+        "leaderboard": (leaderboard, ""),
+        "finished": (f"{leaderboard}, when all are finished", ""),
+        "report": (f"`lubench report` on {sizes.seeds} seeds and {sizes.clips} clips", ""),
+        "first-command": (f"{constant}, with an empty cache", ""),
+        "later-command": (f"{constant}, when they are cached", ""),
         **dict.fromkeys(METHODS, (step, "stock torch layers")),
         **dict.fromkeys(BAYESIAN, (f"{step}, with {PASSES} passes", f"{draws}, and their log densities")),
         "predict": (f"t-lu on {predicted:g} s of audio, with {PASSES} passes and the median filter", draws),

@@ -5,14 +5,16 @@ from importlib.metadata import version
 import pandas as pd
 from tabulate import tabulate
 
+from .commands import COMMANDS
+
 _COLUMNS = {
     "seconds": ("seconds", "{:.4f}"),
     "plain_seconds": ("plain", "{:.4f}"),
     "times_as_fast": ("times as fast", "{:.1f}"),
     "peak_gb": ("peak GB", "{:.2f}"),
     "plain_peak_gb": ("plain", "{:.2f}"),
-    "repeats": ("repeats", "{}"),
-    "plain_repeats": ("plain", "{}"),
+    "repeats": ("repeats", "{:.0f}"),
+    "plain_repeats": ("plain", "{:.0f}"),
 }
 
 
@@ -34,8 +36,15 @@ def as_text(table: pd.DataFrame) -> str:
         "Peak memory is the whole process's or, on a GPU, that of its tensors there.",
     ]
     for (work, baseline), names in table.groupby(["work", "baseline"], sort=False)["name"].unique().items():
-        lines.append(f"{', '.join(names)}: {work}." + (f" Plain: {baseline}." if compared else ""))
-    if not compared:
+        lines.append(
+            f"{', '.join(names)}: {work}." + (f" Plain: {baseline}." if compared and baseline else "")
+        )
+    is_command = table["name"].isin(COMMANDS)
+    if is_command.any():
+        lines.append(
+            "Whole commands use their default jobs and threads. Their memory is the largest process's."
+        )
+    if not (compared or is_command.all()):
         lines.append(
             "The plain baselines are not installed with lubench. To time them too, run `pip install -e .` "
             "in a clone of its repository, and repeat this command."

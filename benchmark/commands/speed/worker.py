@@ -11,6 +11,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from . import data
+from .commands import COMMANDS
 from .job import Job, Lap, Sizes, clock, repeat
 
 #: By a row's name, a function that makes its input and returns the work to time.
@@ -22,6 +23,9 @@ def measure(
     job: Job, data_rows: DataRows = data.WORK, network_rows: NetworkRows | None = None
 ) -> tuple[float, int, int]:
     """The median seconds, the number of timed repeats, and the peak bytes of this process or of its GPU."""
+    if job.name in COMMANDS:
+        timing = clock(partial(repeat, COMMANDS[job.name](job.sizes)), job.repeats)
+        return *timing, _largest_resident(resource.RUSAGE_CHILDREN)
     if job.name in data_rows:
         work = data_rows[job.name](job.sizes)
         with threadpool_limits(job.threads):
@@ -38,7 +42,11 @@ def _peak_memory() -> int:
     status = Path("/proc/self/status")
     if status.exists() and (found := re.search(r"VmHWM:\s*(\d+)", status.read_text())):
         return 1024 * int(found[1])
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return _largest_resident(resource.RUSAGE_SELF)
+
+
+def _largest_resident(who: int) -> int:
+    return resource.getrusage(who).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def main(data_rows: DataRows = data.WORK, network_rows: NetworkRows | None = None) -> None:

@@ -16,7 +16,7 @@ import plain_networks as plain
 import time_plain
 from helpers import PAPER_METHODS, command
 from lubench import RunsFailed, UserError
-from lubench.commands.speed import data, job, measure, networks, worker
+from lubench.commands.speed import commands, data, job, measure, networks, worker
 from lubench.commands.speed.job import Job, Sizes
 from lubench.methods.neural import Output
 
@@ -30,6 +30,10 @@ TINY = Sizes(
     recording_seconds=4,
     utterances=60,
     features=20,
+    seeds=1,
+    clips=40,
+    clip_features=4,
+    audio_clips=20,
 )
 
 
@@ -72,7 +76,7 @@ def jobs(monkeypatch):
 
 
 @pytest.mark.parametrize("is_plain", [False, True])
-@pytest.mark.parametrize("name", measure.NAMES)
+@pytest.mark.parametrize("name", [name for name in measure.NAMES if name not in commands.COMMANDS])
 def test_the_speed_measurement_runs(name, is_plain):
     rows = (time_plain.WORK, time_plain.run_network) if is_plain else ()
     assert min(worker.measure(Job(name, is_plain, repeats=1, sizes=TINY), *rows)) > 0
@@ -193,6 +197,48 @@ def test_a_bad_option_is_refused_before_any_timing(jobs, options, message):
     with pytest.raises(UserError, match=message):
         measure.compare(**options)
     assert not jobs
+
+
+def test_whole_commands_have_no_baseline(jobs, capsys):
+    _, text, _ = command(capsys, "speed", "--only", "finished,report")
+    assert [(job.name, job.plain, job.device) for job in jobs] == [
+        ("finished", False, "cpu"),
+        ("report", False, "cpu"),
+    ]
+    assert "plain" not in text.lower()
+
+
+@pytest.mark.parametrize(
+    ("name", "folders", "caches"),
+    [
+        ("leaderboard", 2, 1),
+        ("finished", 1, 1),
+        ("report", 1, 1),
+        ("first-command", 2, 2),
+        ("later-command", 2, 1),
+    ],
+)
+def test_a_commands_repeats_share_only_what_its_row_says(
+    tmp_path, monkeypatch, capsys, no_figures, name, folders, caches
+):
+    used = set()
+
+    def in_this_process(*arguments, LUBENCH_CACHE=str(tmp_path / "cache")):
+        used.add(LUBENCH_CACHE)
+        monkeypatch.setenv("LUBENCH_CACHE", LUBENCH_CACHE)
+        status, _, errors = command(capsys, *arguments)
+        assert status == 0, errors
+
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr(commands, "_lubench", in_this_process)
+    assert worker.measure(Job(name, False, repeats=1, sizes=TINY))[0] > 0
+    assert (len(list(tmp_path.glob("*/runs/*/*/run.json"))), len(used)) == (folders, caches)
+    assert not list(tmp_path.glob("*/runs/*/*/origin.json"))
+
+
+def test_a_command_that_fails_is_not_timed(tmp_path):
+    with pytest.raises(RuntimeError, match="lubench report exited with status 2"):
+        commands._lubench("report", tmp_path / "absent")
 
 
 def test_a_failed_measurement_is_named_and_the_others_are_kept():
