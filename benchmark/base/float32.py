@@ -11,7 +11,10 @@ from typing import Any
 import torch
 from torch.backends import cuda, cudnn, mkldnn
 
-_OPERATORS: tuple[Any, ...] = cuda.matmul, cudnn.conv, cudnn.rnn, mkldnn.matmul, mkldnn.conv, mkldnn.rnn
+_OPERATORS: tuple[Any, ...] = (
+    *(cuda.matmul, cudnn.conv, cudnn.rnn),
+    *(mkldnn.matmul, mkldnn.conv, mkldnn.rnn),  # type: ignore[attr-defined]
+)
 
 
 @contextmanager

@@ -100,7 +100,7 @@ def test_an_unwritable_cache_is_named_and_reports_need_none(tmp_path, capsys, cl
 def test_torchs_idle_threads_spin_briefly_unless_the_user_has_chosen(given, spins):
     environment = {name: value for name, value in os.environ.items() if "OMP_" not in name}
     done = subprocess.run(
-        [sys.executable, "-c", "import lubench, torch"],
+        [sys.executable, "-c", "import lubench.cli, torch"],
         env=environment | given | {"OMP_DISPLAY_ENV": "verbose"},
         capture_output=True,
         text=True,
