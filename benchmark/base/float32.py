@@ -12,7 +12,7 @@ import torch
 from torch.backends import cuda, cudnn, mkldnn
 
 _OPERATORS: tuple[Any, ...] = (
-    *(cuda.matmul, cudnn.conv, cudnn.rnn),
+    *(cuda.matmul, cudnn.conv, cudnn.rnn),  # type: ignore[attr-defined]
     *(mkldnn.matmul, mkldnn.conv, mkldnn.rnn),  # type: ignore[attr-defined]
 )
 
