@@ -1,14 +1,14 @@
 """Simulated leaderboards of methods that are equal over all speakers, but suit different ones.
 
-Run as a program, this prints the figures of docs/scoring.md, which takes some minutes.
+Run as a program, this prints the figures of docs/scoring.md, which takes three minutes.
 """
 
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from lubench import Prediction
 from lubench.data.labels import Labels
@@ -28,15 +28,15 @@ class Study:
     speakers: int
     seeds: int
     methods: tuple[float, ...]
-    unequal: bool = False
+    skew: int = 0
     gain: float = 0.0
     metric: str = "ccc_mean"
 
 
 def columns(study, trials, overs=("auto",)):
-    """Each trial draws new speakers and is one target. If `unequal`, speaker k has a share of 1/k."""
+    """Each trial is a target, with new speakers. The k-th speaker's share of the clips is as 1 / k^skew."""
     rng = np.random.default_rng(0)
-    shares = 1 / np.arange(1, study.speakers + 1) if study.unequal else np.ones(study.speakers)
+    shares = 1 / np.arange(1, study.speakers + 1) ** study.skew
     clips = np.ceil(12 * shares / shares.mean()).astype(int)
     speakers = Speakers.of([f"{number:04}" for number in range(study.speakers)], clips, [])
     targets = tuple(map(str, range(trials)))
@@ -93,10 +93,10 @@ def power(study, trials, overs=("auto",)):
 @pytest.mark.parametrize(
     "study",
     [
-        Study(5, 2, (STEADY, STEADY), unequal=True),
+        Study(5, 2, (STEADY, STEADY), skew=1),
         Study(18, 2, (STEADY, NOISY)),
-        Study(9, 3, (CALM,) * 6, unequal=True),
-        Study(9, 3, (CALM, CALM), unequal=True, metric="nll"),
+        Study(9, 3, (CALM,) * 6, skew=1),
+        Study(9, 3, (CALM, CALM), skew=1, metric="nll"),
     ],
 )
 def test_at_most_five_percent_of_columns_get_a_mark_by_default(study):
@@ -111,6 +111,36 @@ def test_a_real_gain_is_found_nearly_as_often_as_by_a_paired_test_of_the_speaker
 
 def test_the_test_over_seeds_mostly_marks_methods_that_only_suit_different_speakers():
     assert marked_shares(Study(18, 5, (CALM, CALM)), 100, ["seeds"]) > 0.5
+
+
+def independent_share(speakers, trials, gain=0.0):
+    """`marked_shares` for two deterministic methods and equal speakers, without lubench and much faster."""
+    rng, marked = np.random.default_rng(1), []
+
+    def draw(deviation, clips):
+        return rng.normal(0, deviation, (100, speakers, clips))
+
+    def left_out_ccc(x, y):
+        sums = np.array([x, y, x * x, y * y, x * y]).sum(axis=3)
+        total = sums.sum(axis=2, keepdims=True)
+        means = np.concatenate([total / speakers, (total - sums) / (speakers - 1)], axis=2) / 12
+        mean_x, mean_y, xx, yy, xy = means
+        return 2 * (xy - mean_x * mean_y) / (xx + yy - 2 * mean_x * mean_y)
+
+    for _ in range(trials // 100):
+        truth = draw(0.15, 1) + draw(0.25, 12)
+        rated = truth + draw(0.1, 12)
+        a, b = ((draw(0.1, 1) + draw(0.18, 12)) * np.exp(draw(0.2, 1)) * size for size in (1 - gain, 1))
+        gaps = left_out_ccc(rated, truth + a) - left_out_ccc(rated, truth + b)
+        error = np.sqrt((1 - 1 / speakers) * ((gaps[:, 1:] - gaps[:, :1]) ** 2).sum(axis=1))
+        marked.append(np.abs(gaps[:, 0]) > stats.t.isf(0.025, speakers - 1) * error)
+    return np.mean(marked)
+
+
+def test_a_gain_is_marked_as_often_as_in_an_independent_simulation():
+    # Three standard errors of the difference.
+    expected = pytest.approx(independent_share(18, 4000, gain=0.25), abs=0.08)
+    assert marked_shares(Study(18, 2, (STEADY, STEADY), gain=0.25), 400)[0] == expected
 
 
 def either_side_share(over, trials):
@@ -131,25 +161,26 @@ def test_coverages_that_are_equally_far_on_either_side_of_the_aim_seldom_get_a_m
     assert either_side_share(over, 400) <= 0.05 + 0.022
 
 
-if __name__ == "__main__":
-    SPEAKERS = 5, 9, 18, 100
-    CASES = {
-        "2 deterministic": (2, (STEADY, STEADY)),
-        "1 deterministic and 1 noisy, 2 seeds": (2, (STEADY, NOISY)),
-        "2 noisy, 3 seeds": (3, (NOISY, NOISY)),
-        "2 calm, 10 seeds": (10, (CALM, CALM)),
-        "6 deterministic": (2, (STEADY,) * 6),
-        "6 of all three kinds, 5 seeds": (5, (STEADY, CALM, NOISY) * 2),
+def print_figures(speakers=(5, 18, 100)):
+    cases = {
+        "2 deterministic": (2, (STEADY, STEADY), "ccc_mean", 2000),
+        "1 deterministic and 1 noisy, 2 seeds": (2, (STEADY, NOISY), "ccc_mean", 1000),
+        "2 calm, 5 seeds": (5, (CALM, CALM), "ccc_mean", 1000),
+        "6 of all three kinds, 3 seeds": (3, (STEADY, CALM, NOISY) * 2, "ccc_mean", 1000),
+        "2 deterministic, nll": (2, (STEADY, STEADY), "nll", 1000),
+        "2 deterministic, coverage_90": (2, (STEADY, STEADY), "coverage_90", 1000),
     }
-    print(f"Percent of columns with a mark, for {SPEAKERS} speakers of equal and of unequal size")
-    for name, case in CASES.items():
-        studies = (Study(n, *case, unequal) for unequal, n in product([False, True], SPEAKERS))
-        print(name, [f"{100 * marked_shares(each, 2000)[0]:.1f}" for each in studies], flush=True)
-    for metric in ("nll", "coverage_90"):
-        studies = (Study(n, 3, (CALM, CALM), u, metric=metric) for u, n in product([False, True], SPEAKERS))
-        print(metric, [f"{100 * marked_shares(each, 2000)[0]:.1f}" for each in studies], flush=True)
-    print("Either side of 0.9:", either_side_share("both", 4000))
-    print("Percent of columns in which the first of two methods gets a mark, over both and over seeds")
-    for gain in (0, 0.1, 0.2, 0.3):
-        studies = (Study(n, 5, (CALM, CALM), gain=gain) for n in SPEAKERS)
-        print(gain, [(100 * power(each, 500, ["auto", "seeds"])).round().tolist() for each in studies])
+    print(f"Percent of columns with a mark, for {speakers} speakers")
+    for name, (seeds, methods, metric, trials) in cases.items():
+        for skew in (0, 1, 2) if name == "2 deterministic" else (0, 1):
+            shares = [marked_shares(Study(n, seeds, methods, skew, 0, metric), trials)[0] for n in speakers]
+            print(f"{name}, skew {skew}:", *(f"{100 * share:.2f}" for share in shares), flush=True)
+    print("2 deterministic, independently:", *(100 * independent_share(n, 50_000) for n in speakers))
+    print("Percent in which the first of two calm methods gets a mark, over both and over seeds")
+    for gain, skew in ((0, 0), (0.1, 0), (0.2, 0), (0.3, 0), (0.3, 1), (0.3, 2)):
+        shares = [power(Study(n, 5, (CALM, CALM), skew, gain), 400, ["auto", "seeds"]) for n in speakers]
+        print(f"Gain {gain}, skew {skew}:", *(100 * np.array(shares)).round(1))
+
+
+if __name__ == "__main__":
+    print_figures()
