@@ -1,4 +1,7 @@
-"""The global generators of Python, NumPy and torch, as one."""
+"""The global generators of Python, NumPy and torch, as one.
+
+torch takes a second to import, and a report needs none of it, so the functions import it.
+"""
 
 import random
 from collections.abc import Iterator
@@ -6,13 +9,14 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import torch
 
 from .files import digest
 
 
 def seed(value: int, device: str) -> None:
     """Seed them all, and the generator of `device`."""
+    import torch
+
     random.seed(value)
     np.random.seed(value)
     torch.default_generator.manual_seed(value)
@@ -28,6 +32,8 @@ def derived(*causes: object) -> int:
 
 def state(device: str) -> dict[str, Any]:
     """Their state, as JSON values."""
+    import torch
+
     name, keys, *rest = np.random.get_state()
     return {
         "python": random.getstate(),
@@ -39,6 +45,8 @@ def state(device: str) -> dict[str, Any]:
 
 def restore(saved: dict[str, Any], device: str) -> None:
     """The inverse of `state`."""
+    import torch
+
     version, keys, gaussian = saved["python"]
     random.setstate((version, tuple(keys), gaussian))
     np.random.set_state(tuple(saved["numpy"]))

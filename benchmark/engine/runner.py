@@ -44,7 +44,7 @@ def run_plan(plan: Plan, out: Path, display: Display) -> Report:
         record = replace(plan.record, entries=entries, trials=tuning.trials)
         keep_imported(record, store, display.say).write(store)
         add_metrics(store, plan.task, plan.metrics)
-        results = write_report(store, plan.task, figures=plan.config.figures, reuse=True)
+        results = write_report(store, plan.task, figures=plan.config.figures)
         tracker.catch_up(by_seed, tuning.trials)
 
     if not display.console.quiet:

@@ -23,6 +23,7 @@ _CONCORDANCES = ("ccc_mean", "ccc_std")
 _UNITLESS = (*_CONCORDANCES, "kl_gaussian", "kl_t", "nll", "coverage_90", "f1")
 #: With this many speakers or more, the tests are by default over seeds and speakers together.
 SPEAKERS_FOR_BOTH = 5
+_SEQUENCE = (np.ndarray, tuple, list)
 
 
 @dataclass(frozen=True)
@@ -269,11 +270,20 @@ def _of_distances(gaps: Differences, mirrored: Differences) -> Differences:
 
 def stacked(parts: Iterable[Mapping[str, Any]], fields: list[str]) -> pd.DataFrame:
     """One table from parts that each give some `fields`: as equally long sequences, or as single values."""
-    columns: dict[str, list[Any]] = {name: [] for name in fields}
-    for part in parts:
-        size = max(len(v) for v in part.values() if isinstance(v, np.ndarray | tuple | list))
-        for name, column in columns.items():
-            value = part.get(name)
-            value = value.tolist() if isinstance(value, np.ndarray) else value
-            column.extend(value if isinstance(value, tuple | list) else [value] * size)
-    return pd.DataFrame(columns)
+    sized = [(part, max(len(v) for v in part.values() if isinstance(v, _SEQUENCE))) for part in parts]
+    sizes = [size for _, size in sized if size]
+    return pd.DataFrame(
+        {name: _joined([part.get(name) for part, size in sized if size], sizes) for name in fields}
+    )
+
+
+def _joined(values: list[Any], sizes: list[int]) -> pd.Series:
+    """A column from its parts. The first two cases only spare millions of rows a Python object each."""
+    if values and all(isinstance(value, np.ndarray) for value in values):
+        return pd.Series(np.concatenate(values))
+    if not any(isinstance(value, _SEQUENCE) for value in values):
+        return pd.Series(values).repeat(sizes).reset_index(drop=True)
+    column: list[Any] = []
+    for value, size in zip(values, sizes, strict=True):
+        column.extend(value if isinstance(value, _SEQUENCE) else [value] * size)
+    return pd.Series(column)

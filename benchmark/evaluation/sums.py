@@ -1,5 +1,6 @@
 """Metrics as functions of sums over rows, so that one pass scores every speaker, and all but each speaker."""
 
+import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -61,6 +62,17 @@ class Breakdown:
     #: [keys, groups], and how many of each group's rows count.
     left_out: np.ndarray
     sizes: np.ndarray
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All fields as arrays, for storage."""
+        names = np.frombuffer(json.dumps([self.keys, self.speakers]).encode(), np.uint8)
+        return {"names": names} | {name: v for name, v in vars(self).items() if isinstance(v, np.ndarray)}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Breakdown":
+        keys, speakers = json.loads(arrays["names"].tobytes())
+        numbers = {name: array for name, array in arrays.items() if name != "names"}
+        return cls([tuple(key) for key in keys], speakers, **numbers)
 
     @np.errstate(all="ignore")
     def jackknife(self, key: int) -> Jackknife:

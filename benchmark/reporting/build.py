@@ -2,6 +2,7 @@
 
 import inspect
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
@@ -33,9 +34,8 @@ def write_report(
     over: str | None = None,
     correction: str = "holm",
     figures: bool = True,
-    reuse: bool = False,
 ) -> Report:
-    """Write all files for the folder's plan. With `reuse`, a report that would not change is kept."""
+    """Write all files for the folder's plan. A report that would not change is kept."""
     results = Results(store, task, over, correction)
     record, scores, times = results.record, results.scores(), timings(results)
     tables, extras, draw = task.report_parts(results)
@@ -49,8 +49,6 @@ def write_report(
     )
     files: dict[str, str | bytes] = {
         "scores.csv": csv_text(scores),
-        "speaker_scores.csv": csv_text(results.scores(by_speaker=True)),
-        "significance.csv": csv_text(results.tests()),
         "summary.csv": csv_text(results.summary()),
         "leaderboard.md": as_markdown(document),
         "leaderboard.tex": as_latex(document.tables),
@@ -59,9 +57,12 @@ def write_report(
     extras["trials.csv"] = trials_csv(results)
     files |= {name: csv_text(table) for name, table in extras.items() if len(table)}
 
-    key = digest(store.content_key("plan.json"), files, vars(results.rules), figures, _code(task))
+    key = digest(results.key, files, figures and _figure_inputs(results), _code(task))
     written = ReportFiles(store.root)
-    if not (reuse and written.are_complete(key)):
+    if not written.are_complete(key):
+        # These can have millions of rows, so `results.key` stands for them until they are needed.
+        files["speaker_scores.csv"] = csv_text(results.scores(by_speaker=True))
+        files["significance.csv"] = csv_text(results.tests())
         written.clear()
         written.add(files)
         if figures:
@@ -78,6 +79,12 @@ def _illustrated(results: Results, document: Document, times: Times, draw: Draw)
     files: dict[str, str | bytes] = {f"figures/{each.name}.pdf": each.pdf for each in pictures}
     files |= {f"figures/{each.name}.png": each.png for each in pictures}
     return files | {"report.tex": as_article(document, pictures), "report.html": as_html(document, pictures)}
+
+
+def _figure_inputs(results: Results) -> list[str]:
+    """What decides the figures, and shows in no table."""
+    curves = (results.store.root / entry.run / "curves.csv" for entry in results.record.entries)
+    return [version("matplotlib"), *(file_key(file) for file in dict.fromkeys(curves) if file.is_file())]
 
 
 def _code(task: ReportedTask) -> list[str]:

@@ -1,6 +1,5 @@
 """Scores and their standings, derived from an output folder's stored predictions alone."""
 
-import json
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -24,7 +23,7 @@ from ..evaluation.sums import Breakdown, Key, Scores, Speakers, Summed, break_do
 from ..models.prediction import Prediction
 from ..storage.metric_scores import Row, breakdowns, read_metric, scores_key
 from ..storage.plan_record import Entry, PlanRecord, Section
-from ..storage.store import Store, Truth
+from ..storage.store import PLAN, Store, Truth
 from .document import Picture, Table
 
 PLACE = ["train_corpus", "test_corpus", "partition"]
@@ -34,6 +33,7 @@ Draw = Callable[[], Iterator[Picture]]
 Parts = tuple[list[Table], dict[str, pd.DataFrame], Draw]
 #: The speakers who are held out together.
 Groups = tuple[tuple[str, ...], ...]
+Arrays = dict[str, np.ndarray]
 #: One run's part in a column: its scores, and the index of the column's among them.
 _Cell = tuple[Entry, Breakdown, int]
 
@@ -84,7 +84,9 @@ class Scorer:
     """Scores stored predictions against stored labels. Scores are cached by both files and by this code."""
 
     def __init__(self, store: Store, task: ReportedTask) -> None:
-        self._store, self._task, self._code = store, task, fingerprint(Scorer, type(task))
+        self._store, self._task = store, task
+        #: A hash of the code that scores and tests.
+        self.code = fingerprint(Scorer, type(task))
         self.truth = lru_cache(maxsize=4)(store.read_truth)
         self.speakers = lru_cache(maxsize=4)(self._speakers)
         self._labels_key = cache(self._key)
@@ -96,19 +98,24 @@ class Scorer:
 
     def breakdown(self, entry: Entry, groups: Groups = ()) -> Breakdown:
         """All of an entry's scores. The speakers of each of `groups` are left out together."""
-        key = digest(self._code, self._labels_key(entry.labels), self._key(entry.predictions), groups)
+
+        def compute(prediction: Prediction, truth: Truth) -> Arrays:
+            metrics = self._task.summed(truth.labels, prediction, truth.targets)
+            return break_down(metrics, self.speakers(entry.labels, groups)).arrays()
+
+        return Breakdown.from_arrays(self.cached(entry, ["breakdown", groups], compute))
+
+    def cached(self, entry: Entry, key: object, compute: Callable[[Prediction, Truth], Arrays]) -> Arrays:
+        """What `compute` makes of an entry. `key` holds what decides it, beside the files and the code."""
+        files = self._labels_key(entry.labels), self._key(entry.predictions)
+        name = f"scores/{digest(self.code, files, key)}"
         with suppress(DamagedCache, SafetensorError):
-            arrays = load(read_bytes(f"scores/{key}") or b"")
-            keys, speakers = json.loads(arrays.pop("names").tobytes())
-            return Breakdown([tuple(key) for key in keys], speakers, **arrays)
-        prediction, truth = self.read(entry)
-        metrics = self._task.summed(truth.labels, prediction, truth.targets)
-        scores = break_down(metrics, self.speakers(entry.labels, groups))
-        arrays = {name: each for name, each in vars(scores).items() if isinstance(each, np.ndarray)}
-        arrays["names"] = np.frombuffer(json.dumps([scores.keys, scores.speakers]).encode(), np.uint8)
+            return load(read_bytes(name) or b"")
+        arrays = compute(*self.read(entry))
+        # A report can be made without a cache.
         with suppress(OSError, DamagedCache):
-            write_bytes(f"scores/{key}", save(arrays))
-        return scores
+            write_bytes(name, save({key: np.ascontiguousarray(array) for key, array in arrays.items()}))
+        return arrays
 
     def read(self, entry: Entry) -> tuple[Prediction, Truth]:
         """An entry's prediction, and the labels of its targets."""
@@ -222,6 +229,12 @@ class Results:
         for entry, scores, at in self._cells[section.place, target, metric]:
             found[entry.method][entry.seed] = scores.pooled[at].item()
         return dict(found)
+
+    @property
+    def key(self) -> str:
+        """A hash of all that decides the scores' CSV files and the tests."""
+        arrays = (array for _, scores in self._scored for array in scores.arrays().values())
+        return digest(self.scorer.code, self.store.content_key(PLAN), vars(self.rules), *arrays)
 
     def scores(self, by_speaker: bool = False) -> pd.DataFrame:
         """`scores.csv` or `speaker_scores.csv`."""

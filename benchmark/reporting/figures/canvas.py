@@ -12,6 +12,7 @@ from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
@@ -57,7 +58,7 @@ class Canvas:
     """A grid of axes, `height` inches high without its legend and footer."""
 
     def __init__(self, rows: int, columns: int, height: float, **shared: Any) -> None:
-        self.figure = Figure((WIDTH, height))
+        self.figure = Figure((WIDTH, height), dpi=200)
         FigureCanvasAgg(self.figure)
         self.figure.set_layout_engine("constrained")
         self.axes: np.ndarray = self.figure.subplots(rows, columns, squeeze=False, **shared)
@@ -81,11 +82,12 @@ class Canvas:
         lines = textwrap.wrap(short(text, 500), 130)
         foot = 0.06 + 0.11 * len(lines)
         self.figure.set_figheight(height := self.figure.get_figheight() + foot)
-        self.figure.set_layout_engine("constrained", rect=(0, foot / height, 1, 1 - foot / height))
         self.figure.text(0.995, 0.03 / height, "\n".join(lines), ha="right", size=6.5, color="#444")
-        png, pdf = io.BytesIO(), io.BytesIO()
-        self.figure.savefig(png, format="png", dpi=200, pil_kwargs={"compress_level": 4})
+        # Once for both files. A figure that has a layout engine is drawn twice each time that it is saved.
+        ConstrainedLayoutEngine(rect=(0, foot / height, 1, 1 - foot / height)).execute(self.figure)
         self.figure.set_layout_engine(None)
+        png, pdf = io.BytesIO(), io.BytesIO()
+        self.figure.savefig(png, format="png", pil_kwargs={"compress_level": 4})
         self.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None, "Title": title})
         return Picture(name, title, f"{caption} {text}", pdf.getvalue(), png.getvalue())
 

@@ -4,12 +4,14 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ...features.feature import Feature
-from ...features.pretrained import Pretrained
 from ...models.prediction import Prediction, median_filter
 
 
 def restore_feature(feature: Feature | None, record: Mapping[str, Any]) -> None:
     """A run without a summary of its feature took an encoder's states as its transformers defined them."""
+    # Here, since it imports torch, which a report does without.
+    from ...features.pretrained import Pretrained
+
     if isinstance(feature, Pretrained) and "feature" not in record:
         feature.use_states_of(record["versions"]["transformers"])
 

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 import numpy as np
-import torch
 
 from ...base.errors import UserError
 from ...models.distributions import Distribution
@@ -41,6 +40,8 @@ def check_formulas(given: Distribution) -> None:
 @contextmanager
 def training_mode(method: T) -> Iterator[T]:
     """Every torch module that is called meanwhile is in its training mode, whatever `method` sets."""
+    # Here, since a report loads this module too.
+    import torch
 
     def switch(module: torch.nn.Module, _: object) -> None:
         module.training = not isinstance(module, torch.nn.modules.batchnorm._BatchNorm) or module.training

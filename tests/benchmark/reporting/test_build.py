@@ -1,5 +1,7 @@
 import re
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -94,6 +96,36 @@ def test_a_repeat_draws_again_only_if_something_changed(tmp_path, clips, monkeyp
         assert len(drawn) == expected
     study(tmp_path / "out", clips)
     assert not (tmp_path / "out/report.html").exists()
+
+
+def test_report_keeps_a_whole_report_unless_the_rules_or_the_curves_change(tmp_path, clips, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(
+        "lubench.reporting.build._illustrated", lambda *_: drawn.append(1) or {"report.html": ""}
+    )
+
+    def is_rebuilt(**rules):
+        drawn.clear()
+        lubench.report(out, quiet=True, **rules)
+        return bool(drawn)
+
+    study(out := tmp_path / "out", clips, figures=True)
+    tests = (out / "significance.csv").read_text()
+    assert not is_rebuilt()
+    (out / "significance.csv").unlink()
+    assert is_rebuilt()
+    assert (out / "significance.csv").read_text() == tests
+    (out / entries(out)[0]["run"] / "curves.csv").write_text("epoch,loss\n1,0.5\n")
+    assert [is_rebuilt(), is_rebuilt()] == [True, False]
+    assert [is_rebuilt(correction="none"), is_rebuilt(over="speakers")] == [True, True]
+
+
+def test_the_commands_that_only_report_do_not_load_torch():
+    program = (
+        "import sys; from lubench import compare, merge, report, score; "
+        "from lubench.tasks.task import all_tasks; all_tasks(); sys.exit('torch' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
 
 
 def test_the_published_figures_stand_beside_ours_on_the_papers_partition(tmp_path, clips):

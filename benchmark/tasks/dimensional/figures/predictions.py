@@ -12,11 +12,13 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from ....base.parallel import in_threads
 from ....data.labels import RATERS_FOR_SPREAD
 from ....evaluation.scoring import coverage
+from ....models.prediction import Prediction
 from ....reporting.document import Picture
 from ....reporting.figures.canvas import Canvas, footer, short, wrapped
 from ....reporting.figures.styles import MethodStyles
 from ....reporting.results import Results
 from ....storage.plan_record import Entry, Section
+from ....storage.store import Truth
 
 _LEVELS = np.linspace(0, 1, 21)
 _SECONDS, _CLIPS, _SEEDS = 60, 60, 10
@@ -139,6 +141,12 @@ def traces(results: Results, section: Section) -> Iterator[Picture]:
     yield canvas.picture(f"traces-{section.title}", title, caption, cast.remark, footer(results, [section]))
 
 
+def _calibration(prediction: Prediction, truth: Truth) -> dict[str, np.ndarray]:
+    if prediction.predictive is None:
+        return {}
+    return dict(zip(truth.targets, coverage(truth.labels, prediction, _LEVELS).T, strict=True))
+
+
 def calibration(results: Results, section: Section) -> Iterator[Picture]:
     entries, cast = (
         _finished(results, section),
@@ -147,13 +155,11 @@ def calibration(results: Results, section: Section) -> Iterator[Picture]:
     if not cast.methods:
         return
 
-    def covered(entry: Entry) -> dict[str, np.ndarray]:
-        prediction, truth = results.scorer.read(entry)
-        if prediction.predictive is None:
-            return {}
-        return dict(zip(truth.targets, coverage(truth.labels, prediction, _LEVELS).T, strict=True))
-
-    shares = {method: list(in_threads(covered, entries[method][:_SEEDS])) for method in cast.methods}
+    drawn = [entry for method in cast.methods for entry in entries[method][:_SEEDS]]
+    shares = defaultdict(list)
+    found = in_threads(lambda entry: results.scorer.cached(entry, "calibration", _calibration), drawn)
+    for entry, by_target in zip(drawn, found, strict=True):
+        shares[entry.method].append(by_target)
     canvas = Canvas(1, len(section.targets), 2.8, sharey=True)
     for target, axes in zip(section.targets, canvas.axes.flat, strict=True):
         axes.plot([0, 1], [0, 1], color="#bbb", lw=0.8)
