@@ -74,7 +74,8 @@ def summed(labels: Labels, prediction: Prediction, targets: tuple[str, ...]) -> 
     for (index, target), (metric, raters) in product(enumerate(targets), METRICS.items()):
         rated = labels.count[:, index] >= raters
         if metric in pairs and rated.any():
-            yield (target, metric), _concordance(*(side[:, index] for side in pairs[metric]), rated)
+            truth, predicted = pairs[metric]
+            yield (target, metric), _concordance(truth[:, index], predicted[:, index], rated)
         elif metric in values:
             terms = rated, np.where(rated, values[metric][order, index], 0)
             yield (target, metric), Summed(terms, lambda sums: sums[1] / sums[0])

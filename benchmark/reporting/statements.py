@@ -51,7 +51,7 @@ def _counted(name: str, sizes: Collection[int]) -> str:
 
 def unit(panels: Panels) -> str:
     """What the means are over, as in `seeds (n = 10)`."""
-    sizes = defaultdict(list)
+    sizes: dict[str, list[int]] = defaultdict(list)
     for column in _columns(panels):
         sizes[column.rules.cells] += [standing.n for standing in column.standings.values()]
     return " or ".join(_counted(name, own) for name, own in sizes.items()) or _counted("seeds", [])

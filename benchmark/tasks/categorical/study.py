@@ -126,7 +126,7 @@ class Study:
                     counts[entry.method].append((len(table), ends.sum(), (~table["converged"]).sum()))
         return [
             "{}: of {} final fits, {} are at an end of the gammas and {} did not converge".format(
-                m, *np.sum(own, 0)
+                m, *np.array(own).sum(axis=0)
             )
             for m, own in counts.items()
         ]
