@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-# `make demo TORCH=torch==2.13.0` picks a build of torch.
+# `make demo TORCH=torch==2.16.0` picks a build of torch.
 TORCH ?= torch
 BIN := $(VENV)/bin
 
