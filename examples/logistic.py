@@ -5,7 +5,7 @@ from lubench import Classifier
 
 class Logistic(Classifier):
     name = "logistic"
-    c: float = 0.01
+    alpha: float = 100.0
 
     def fit(self, train):
         columns = train.y.reshape(len(train.y), -1).T
@@ -16,7 +16,7 @@ class Logistic(Classifier):
         # An emotion may never occur among a fold's training speakers.
         if y.all() or not y.any():
             return np.append(np.zeros(x.shape[1]), y[0])
-        model = LogisticRegression(C=self.c, class_weight="balanced").fit(x, y)
+        model = LogisticRegression(alpha=self.alpha, class_weight="balanced").fit(x, y)
         return np.append(model.coef_, model.intercept_)
 
     def predict(self, x):

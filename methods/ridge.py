@@ -29,7 +29,7 @@ class Ridge(Method):
     min_raters = RATERS_FOR_SPREAD
     functionals, states = Egemaps(), Pretrained()
     #: The penalty for each training row, on standardised inputs.
-    alpha: Positive = 1.0
+    alpha: Positive = 0.1
     #: Inputs are clipped this many deviations from their training mean, since features can have long tails.
     clip_deviations: Positive | None = 6.0
     search_space = {"alpha": LogUniform(0.001, 100)}

@@ -23,6 +23,10 @@ class Monitor:
     training: TrainingState
     progress: Progress
 
+    def __deepcopy__(self, memo: object) -> "Monitor":
+        """A method may copy its training set, and the copy's callbacks still report here."""
+        return self
+
     def end_epoch(self, epoch: int, epochs: int, **values: float) -> None:
         row = {"epoch": epoch} | {name: float(value) for name, value in values.items()}
         if not self.run.selection:

@@ -111,14 +111,16 @@ class SequenceModel(Method):
         super().validate()
 
     def ignored(self, per_clip: bool) -> set[str]:
-        found = self.head.ignored()
-        if self._front is not self.front_end:
-            found |= {"front_end", *self.front_end.setting_types()}
+        # Methods that end up on eGeMAPS are alike, whichever way they get there.
+        found, on_egemaps = self.head.ignored() | {"egemaps_front_end"}, type(self._front) is EgemapsFrontEnd
+        for front_end in filter(None, (self.front_end, self.egemaps_front_end)):
+            if front_end is not self._front:
+                found |= front_end.setting_types().keys()
+        if self._front is not self.front_end or on_egemaps:
+            found.add("front_end")
         if self.frozen_front_end and self._front is not self.frozen_front_end:
             found.add("pretrained_layers")
-        if self.egemaps_front_end and self._front is not self.egemaps_front_end:
-            found |= self.egemaps_front_end.setting_types().keys()
-        if not self.egemaps_front_end or self._front is self.frozen_front_end:
+        if not (on_egemaps or isinstance(self._front, WaveformFrontEnd)):
             found.add("use_egemaps")
         temporal = self._temporal(per_clip)
         if temporal is not self.temporal_model:
@@ -126,7 +128,7 @@ class SequenceModel(Method):
         # The setting changes nothing where it says what "auto" would choose.
         if type(self.temporal_model) is NoTemporalModel or self.use_temporal != self._pooled(per_clip):
             found.add("use_temporal")
-        if type(self._front) is EgemapsFrontEnd and not temporal.has_dropout():
+        if on_egemaps and not temporal.has_dropout():
             found.add("dropout")
         if self.dropout == 0:
             found.add("dropout_passes")

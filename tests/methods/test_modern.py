@@ -144,7 +144,7 @@ def test_a_control_has_its_bases_mean_and_the_widened_loss_is_the_student_ts(tmp
         traces,
         lambda t: t[(t["rater"] < "r2") | (t["rater"] == "r2") & (t["time"] < 0.7) | (t["time"] < 0.4)],
     )
-    run(traces, tmp_path, ["stl", "fixed-sigma", "t-lu", "mu-lu", "mu-lu-wide"], widening="student")
+    run(traces, tmp_path, ["stl", "fixed-sigma", "t-lu", "mu-lu", "mu-lu-wide"], widening="student", epochs=5)
     found = {method: arrays for (method, *_), arrays in predictions(tmp_path).items()}
     np.testing.assert_array_equal(found["stl"]["mean"], found["fixed-sigma"]["mean"])
     gaps = [np.abs(found[name]["spread"] - found["t-lu"]["spread"]).max() for name in ("mu-lu-wide", "mu-lu")]

@@ -135,6 +135,8 @@ def test_a_plain_network_has_the_same_outputs_and_loss(name):
 
 def test_plain_prediction_gives_the_same_mean(monkeypatch):
     method, network = twins("t-lu")
+    # The plain network starts afresh for each sequence.
+    method.temporal_model.carry_state = False
     found = []
     monkeypatch.setattr(plain, "PlainNetwork", lambda: network)
     monkeypatch.setattr(time_plain, "repeat", lambda function, _: found.append(function()))
@@ -261,7 +263,7 @@ def test_a_measurement_has_its_own_memory_and_leaves_no_files(tmp_path, monkeypa
 def test_ctrl_c_leaves_no_process_and_no_files(tmp_path):
     arguments = [sys.executable, "-m", "lubench", "speed", "--only", "egemaps", "--steps", "1000"]
     with subprocess.Popen(arguments, env=os.environ | {"TMPDIR": str(tmp_path)}) as process:
-        while process.poll() is None and not list(tmp_path.glob("*/audio")):
+        while process.poll() is None and not list(tmp_path.glob("*/shards")):
             time.sleep(0.05)
         (child,) = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
         process.send_signal(signal.SIGINT)

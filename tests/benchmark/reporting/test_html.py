@@ -29,7 +29,8 @@ def page(folder, tmp_path_factory):
 
 
 def methods(page):
-    return page.locator(f"{TABLE} tbody.rows").first.locator("tr > th:first-child").all_text_contents()
+    cells = page.locator(f"{TABLE} tbody.rows").first.locator("tr > th:first-child").all_text_contents()
+    return [cell.rstrip(" ‡§") for cell in cells]
 
 
 def test_names_stay_text_and_keep_their_colour(page):
@@ -37,7 +38,8 @@ def test_names_stay_text_and_keep_their_colour(page):
     pairs = page.eval_on_selector_all(
         ".swatch", "all => all.map(e => [e.parentNode.textContent, e.style.background])"
     )
-    assert len(set(map(tuple, pairs))) == len(dict(pairs)) == len(set(dict(pairs).values()))
+    pairs = [(name.rstrip(" ‡§"), colour) for name, colour in pairs]
+    assert len(set(pairs)) == len(dict(pairs)) == len(set(dict(pairs).values()))
 
 
 @pytest.mark.parametrize(

@@ -86,6 +86,7 @@ def test_shipped_configs_resolve(name, monkeypatch):
         "cross-corpus": 50,
         "leaderboard": 70,
         "crema-d-pretrained": 85,
+        "tuned": 65,
     }
     runs |= {"joint-labels": 15, "joint-demo": 15, "joint-crema-d-cpu": 5}
     assert len(resolve(name, data={"synthetic": None})) == runs.get(name, 21)

@@ -50,3 +50,12 @@ def test_runs_on_other_features_do_not_merge(tmp_path, clips):
         run(clips, tmp_path / str(seed), ["ridge"], first_seed=seed)
     with pytest.raises(UserError, match="differ"):
         lubench.merge([tmp_path / "0", tmp_path / "1"], tmp_path / "all", quiet=True)
+
+
+def test_use_egemaps_gives_a_waveform_method_the_front_end_of_the_others(tmp_path, traces):
+    run(traces, tmp_path / "a" / "out", ["t-lu", "e2e", "stl"], use_egemaps=True, frame_rate=5)
+    run(traces, tmp_path / "b" / "out", ["egemaps-bbb-kl"], frame_rate=5)
+    found, expected = (predictions(tmp_path / name / "out") for name in "ab")
+    np.testing.assert_equal(found["t-lu", 0, "test"], expected["egemaps-bbb-kl", 0, "test"])
+    assert {method for method, *_ in found} == {"t-lu", "e2e"}
+    assert "use_egemaps" in (tmp_path / "a/out/leaderboard.md").read_text()
