@@ -13,6 +13,7 @@ from lubench.kit import linear
 
 from .devices import MixedPrecision, arrays
 from .noise import dropout_gain, dropout_levels, least_kept_level
+from .threads import in_parts, summed
 
 # The number of activations to a chunk, so that it stays in a CPU's cache.
 _CACHE_ELEMENTS = 1 << 19
@@ -68,20 +69,23 @@ class _Fused(torch.autograd.Function):
         output = x.new_empty(len(x), x.shape[1] // pool, filters)
         winners = torch.empty(output.shape, dtype=torch.uint8)
         draw_levels = dropout_levels(layer.training) if rate else partial(np.zeros, dtype=np.int16)
-        for place, values in _chunks(x, kernel, pool, _chunk_steps(filters, kernel, inputs, pool)):
-            part = output[place]
-            rest = (
-                *arrays(bias),
-                draw_levels(part.shape),
-                least_kept_level(rate),
-                *arrays(part, winners[place]),
-            )
-            if inputs == 1:
-                # A single channel makes too thin a matrix product.
-                pooling.convolve_and_pool(*arrays(values.flatten(), matrix), (0,) * kernel, *rest)
-            else:
-                windows = values.to(dtype).flatten().unfold(0, kernel * inputs, inputs).contiguous()
-                pooling.pool(*arrays(linear(windows, matrix.T).view(len(part), pool, -1)), *rest)
+        chunks = list(_chunks(x, kernel, pool, _chunk_steps(filters, kernel, inputs, pool)))
+        # Drawn here, in order, so that the masks do not depend on the threads.
+        levels = [draw_levels(output[place].shape) for place, _ in chunks]
+
+        def take(indices: range) -> None:
+            for index in indices:
+                place, values = chunks[index]
+                part = output[place]
+                rest = *arrays(bias), levels[index], least_kept_level(rate), *arrays(part, winners[place])
+                if inputs == 1:
+                    # A single channel makes too thin a matrix product.
+                    pooling.convolve_and_pool(*arrays(values.flatten(), matrix), (0,) * kernel, *rest)
+                else:
+                    windows = values.to(dtype).flatten().unfold(0, kernel * inputs, inputs).contiguous()
+                    pooling.pool(*arrays(linear(windows, matrix.T).view(len(part), pool, -1)), *rest)
+
+        in_parts(take, len(chunks))
         ctx.save_for_backward(x, weight, winners, output)
         ctx.pool = pool
         return output
@@ -95,14 +99,20 @@ class _Fused(torch.autograd.Function):
         padded = functional.pad(weight.flatten(1), (0, -kernel * inputs % 8)).contiguous()
         needs_x = ctx.needs_input_grad[0]
         x_grad = torch.zeros_like(x if needs_x else x[:, :0])
-        weight_grad, bias_grad = torch.zeros_like(padded), grad.new_zeros(filters)
-        for index, own in enumerate(grad.contiguous()):
-            pooling.convolution_backward(
-                *arrays(own, output[index], winners[index], x[index], padded),
-                ctx.pool,
-                (kernel - 1) // 2,
-                *arrays(x_grad[index], weight_grad, bias_grad),
-            )
+        grad = grad.contiguous()
+
+        def take(sequences: range) -> list[Tensor]:
+            grads = [torch.zeros_like(padded), grad.new_zeros(filters)]
+            for index in sequences:
+                pooling.convolution_backward(
+                    *arrays(grad[index], output[index], winners[index], x[index], padded),
+                    ctx.pool,
+                    (kernel - 1) // 2,
+                    *arrays(x_grad[index], *grads),
+                )
+            return grads
+
+        weight_grad, bias_grad = summed(in_parts(take, len(grad)))
         weight_grad = weight_grad[:, : kernel * inputs].view(weight.shape)
         return x_grad if needs_x else None, weight_grad, bias_grad, None, None
 

@@ -3,6 +3,7 @@
 A GPU takes the passes together. A CPU takes large ones in turn, so that each one's arrays stay in the cache.
 """
 
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from lubench.kit import linear
 from .devices import arrays
 from .layers import prelu
 from .noise import normal, seeded_normal, seeds
+from .threads import in_parts, summed
 
 # With fewer activations or weights to a pass, one batched product is faster than a loop.
 _LOOP_ELEMENTS = 1 << 15
@@ -129,17 +131,22 @@ class _TwoLayers(torch.autograd.Function):
         from .kernels import draws
 
         mean, deviation, noise, slopes, weights_noise, next_slopes, matrices = arrays(*tensors)
-        weights, inputs = _PassWeights(mu, sigma, dtype), torch.empty(mean.shape, dtype=dtype)
-        outputs, kept = mu.new_empty(len(noise), len(mean), matrices.shape[1]), []
-        inputs_array, bias = arrays(inputs, weights.bias)
-        for index, output in enumerate(outputs.numpy()):
-            weights.draw(weights_noise[index])
-            draws.draw_activations(mean, deviation, noise[index], slopes, inputs_array)
-            hidden = linear(inputs, weights.matrix)
-            draws.read_out(*arrays(hidden), bias, next_slopes, matrices[index], output)
-            if any(ctx.needs_input_grad):
-                kept.append(hidden)
-        ctx.save_for_backward(mu, sigma, *tensors, *kept)
+        outputs = mu.new_empty(len(noise), len(mean), matrices.shape[1])
+
+        def take(passes: range) -> list[Tensor]:
+            weights, inputs = _PassWeights(mu, sigma, dtype), torch.empty(mean.shape, dtype=dtype)
+            inputs_array, bias, outputs_array = arrays(inputs, weights.bias, outputs)
+            kept = []
+            for index in passes:
+                weights.draw(weights_noise[index])
+                draws.draw_activations(mean, deviation, noise[index], slopes, inputs_array)
+                hidden = linear(inputs, weights.matrix)
+                draws.read_out(*arrays(hidden), bias, next_slopes, matrices[index], outputs_array[index])
+                if any(ctx.needs_input_grad):
+                    kept.append(hidden)
+            return kept
+
+        ctx.save_for_backward(mu, sigma, *tensors, *chain.from_iterable(in_parts(take, len(noise))))
         ctx.dtype = dtype
         return outputs
 
@@ -149,20 +156,27 @@ class _TwoLayers(torch.autograd.Function):
 
         mu, sigma, *tensors = ctx.saved_tensors
         mean, deviation, noise, slopes, weights_noise, next_slopes, matrices, *kept = arrays(*tensors)
-        weights, inputs = _PassWeights(mu, sigma, ctx.dtype), torch.empty(mean.shape, dtype=ctx.dtype)
-        hidden_grad = torch.empty(kept[0].shape, dtype=ctx.dtype)
-        inputs_array, hidden_grad_array, bias = arrays(inputs, hidden_grad, weights.bias)
-        grads = [np.zeros_like(each) for each in (mean, deviation, slopes, next_slopes, matrices)]
-        *drawn_grads, next_slopes_grad, matrices_grad = grads
-        for index, own_grad in enumerate(grad.contiguous().numpy()):
-            weights.draw(weights_noise[index])
-            bias_grad = np.zeros_like(bias)
-            read = kept[index], bias, next_slopes, matrices[index]
-            read_grads = hidden_grad_array, bias_grad, next_slopes_grad, matrices_grad[index]
-            draws.read_out_backward(own_grad, *read, *read_grads)
-            drawn = mean, deviation, noise[index], slopes
-            draws.draw_activations(*drawn, inputs_array)
-            inputs_grad = weights.backward(inputs, hidden_grad, bias_grad)
-            draws.draw_activations_backward(*arrays(inputs_grad), *drawn, *drawn_grads)
-        mean_grad, deviation_grad, slopes_grad, *later_grads = map(torch.from_numpy, grads)
-        return None, *weights.grads, mean_grad, deviation_grad, None, slopes_grad, None, *later_grads
+        grad_array = grad.contiguous().numpy()
+
+        def take(passes: range) -> list[Tensor]:
+            weights, inputs = _PassWeights(mu, sigma, ctx.dtype), torch.empty(mean.shape, dtype=ctx.dtype)
+            hidden_grad = torch.empty(kept[0].shape, dtype=ctx.dtype)
+            inputs_array, hidden_grad_array, bias = arrays(inputs, hidden_grad, weights.bias)
+            grads = [np.zeros_like(each) for each in (mean, deviation, slopes, next_slopes, matrices)]
+            *drawn_grads, next_slopes_grad, matrices_grad = grads
+            for index in passes:
+                weights.draw(weights_noise[index])
+                bias_grad = np.zeros_like(bias)
+                read = kept[index], bias, next_slopes, matrices[index]
+                read_grads = hidden_grad_array, bias_grad, next_slopes_grad, matrices_grad[index]
+                draws.read_out_backward(grad_array[index], *read, *read_grads)
+                drawn = mean, deviation, noise[index], slopes
+                draws.draw_activations(*drawn, inputs_array)
+                inputs_grad = weights.backward(inputs, hidden_grad, bias_grad)
+                draws.draw_activations_backward(*arrays(inputs_grad), *drawn, *drawn_grads)
+            return [*weights.grads, *map(torch.from_numpy, grads)]
+
+        mu_grad, sigma_grad, mean_grad, deviation_grad, slopes_grad, *later = summed(
+            in_parts(take, len(noise))
+        )
+        return None, mu_grad, sigma_grad, mean_grad, deviation_grad, None, slopes_grad, None, *later
