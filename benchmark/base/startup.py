@@ -1,8 +1,10 @@
-"""Starting one of lubench's own processes quickly."""
+"""Keeping the garbage collector out of the way while a command loads its libraries and its corpora."""
 
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_OBJECTS_PER_COLLECTION = 1_000_000
 
 
 @contextmanager
@@ -17,3 +19,14 @@ def loading_libraries() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+@contextmanager
+def collecting_seldom() -> Iterator[None]:
+    """For a block that makes millions of lasting objects, which every collection would search in vain."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)

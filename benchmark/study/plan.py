@@ -8,6 +8,7 @@ from pathlib import Path
 from ..base.errors import UserError
 from ..base.files import digest
 from ..base.progress import Display, showing_progress
+from ..base.startup import collecting_seldom
 from ..models.component import ComponentSpec
 from ..models.metric import Metric
 from ..storage.plan_record import Axes, PlanRecord
@@ -56,6 +57,7 @@ class Plan:
         return [run for seed in self.seeds for run in seed.all_runs]
 
 
+@collecting_seldom()
 def make_plan(experiment: Experiment, allocate: Callable[[int], Allocation], display: Display) -> Plan:
     """Load and split the corpora. `allocate` takes the number of splits.
 
