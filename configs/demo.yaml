@@ -10,6 +10,7 @@ settings:
   stack: aligned
   filters: [8, 16, 32]
   kernels: [16, 6, 6]
+  conv_init: he
   window: 1.0
   lstm_size: 32
   head_sizes: [32, 32]

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lubench.kit import Bounds, Count, Positive
+from lubench import LogUniform
+from lubench.kit import Bounds, Count, NonNegative, Positive
 
 from .batches import rows_in
 from .devices import MixedPrecision, arrays
@@ -38,6 +39,9 @@ class BayesHead(Head):
     #: The paper's range suits its widths. A narrower head needs a wider one, or no signal gets through.
     mu_init: tuple[float, float] = (-0.1, 0.1)
     rho_init: tuple[float, float] = (-3.0, -2.0)
+    #: At 1, the complexity term can widen the posterior until its noise drowns the spread.
+    complexity_weight: NonNegative = 1.0
+    search_space = {"complexity_weight": LogUniform(0.001, 1)}
 
     def build(self, inputs: int, targets: int) -> nn.Module:
         sizes = (inputs, *self.head_sizes, targets, targets)
@@ -45,7 +49,7 @@ class BayesHead(Head):
         if self.sampler == "windows":
             window = self.draw_frames or rows_in(self.draw_seconds, self.frame_rate)
         layers = [BayesLinear(a, b, self.mu_init, self.rho_init) for a, b in pairwise(sizes)]
-        return BayesMlp(layers, self.passes, window)
+        return BayesMlp(layers, self.passes, window, self.complexity_weight)
 
     def parameter_groups(self, module: nn.Module) -> list[ParameterGroup]:
         """Weight decay would draw rho towards 0, and so widen the posterior."""
@@ -72,9 +76,12 @@ class BayesLinear(nn.Module):
 class BayesMlp(MixedPrecision):
     """Bayesian linear layers with a per-unit PReLU between them."""
 
-    def __init__(self, layers: list[BayesLinear], passes: int, window: int | None) -> None:
+    def __init__(
+        self, layers: list[BayesLinear], passes: int, window: int | None, complexity_weight: float
+    ) -> None:
         super().__init__()
         self.layers, self.passes, self.window = layers, passes, window
+        self.complexity_weight = complexity_weight
         self.posteriors = nn.ModuleList(layers)
         self.slopes = nn.ParameterList(torch.full((len(layer.mu),), 0.25) for layer in layers[:-1])
 
@@ -93,7 +100,7 @@ class BayesMlp(MixedPrecision):
         mean = passes.mean(0)
         spread = ((passes - mean).square().sum(0) / (self.passes - 1) + MIN_SPREAD**2).sqrt()
         if self.training:
-            return Output(mean, spread, complexity)
+            return Output(mean, spread, self.complexity_weight * complexity)
         x = affine(x, self.layers[0].mu)
         for slopes, layer in zip(self.slopes, self.layers[1:], strict=True):
             x = affine(prelu(x, slopes), layer.mu)

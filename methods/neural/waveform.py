@@ -29,6 +29,8 @@ class WaveformFrontEnd(FrontEnd):
     stack: Literal["published", "aligned"] = "published"
     filters: tuple[Count, Count, Count] | None = None
     kernels: tuple[Count, Count, Count] = (8, 6, 6)
+    #: "torch" is what the authors' code has. From it, a narrow stack can collapse to a single feature.
+    conv_init: Literal["torch", "he"] = "torch"
     #: Prediction averages this many passes with dropout. 0 switches it off, which shifts the pooled features.
     dropout_passes: Annotated[int, Bounds(ge=0)] = 1
 
@@ -38,6 +40,10 @@ class WaveformFrontEnd(FrontEnd):
             "aligned": ((64, 128, 256), (10, 8, 8)),
         }[self.stack]
         stack = ConvStack(self.filters or filters, self.kernels, pools, dropout, self.dropout_passes)
+        if self.conv_init == "he":
+            for name, parameter in stack.named_parameters():
+                initialise = nn.init.zeros_ if name.endswith("bias") else nn.init.kaiming_normal_
+                initialise(parameter)
         return stack, stack.width
 
 
