@@ -88,7 +88,7 @@ def stage(request: Request) -> Iterator[StagedCorpus]:
     for name, protocol in protocols.items():
         tests = [protocols[each] for each in dict.fromkeys([name, *request.tests])]
         for test in tests[1:]:
-            _refuse_shared_audio(protocol, test)
+            _refuse_shared_audio(protocol, test, request.validated)
         places = [(test, partition) for test in tests for partition in test.reported]
         sections = [
             (
@@ -211,13 +211,17 @@ def _postprocessing(fold: Fold, test: Protocol) -> Postprocessing:
     )
 
 
-def _refuse_shared_audio(source: Protocol, test: Protocol) -> None:
-    trained = source.everything.recordings
+def _refuse_shared_audio(source: Protocol, test: Protocol, validated: bool) -> None:
+    """Validation recordings count too, since they choose the epochs and the settings."""
+    split = source.everything.split
+    validation = source.splits.take(split.validation) if validated else []
+    trained = [*source.everything.recordings, *validation]
     for name, scored in test.scored.items():
         groups = ["trained"] * len(trained) + ["scored"] * len(scored)
         for one, other in find_duplicates([*trained, *scored], groups):
+            use = "validates" if any(one is each for each in validation) else "trains"
             raise UserError(
-                f"{source.name} cannot be tested on {test.name}: it trains on {one.id}, which is "
+                f"{source.name} cannot be tested on {test.name}: it {use} on {one.id}, which is "
                 f"{describe_duplicate(one.speech, other.speech)} as {other.id} in the {name} partition. "
                 "That would flatter the scores."
             )

@@ -110,3 +110,11 @@ def test_audio_that_was_trained_on_is_not_tested_on(tmp_path, clips):
     edit_table(twin, lambda t: t.assign(partition=t["partition"].replace({"train": "test", "test": "train"})))
     with pytest.raises(UserError, match=r"a cannot be tested on b: .* the same audio"):
         cross(tmp_path / "out", clips, twin)
+
+
+@pytest.mark.parametrize("setting", [{"patience": 2}, {"tune.trials": 2}])
+def test_audio_that_validates_is_not_tested_on(tmp_path, clips, setting):
+    twin = write_table(tmp_path / "twin", per_clip=True)
+    edit_table(twin, lambda t: t.assign(partition=t["partition"].replace({"dev": "test", "test": "dev"})))
+    with pytest.raises(UserError, match=r"a cannot be tested on b: it validates on .* the same audio"):
+        cross(tmp_path / "out", clips, twin, **setting)
