@@ -59,7 +59,8 @@ class EarlyStopping:
         """Call it in place of `train.end_epoch`. It keeps the weights if they are the best so far."""
         if self._validation:
             losses, scores = self._validation.judge(self._method)
-            self._history.append(losses)
+            # NaN, such as a correlation with a constant, would pass for the lowest loss.
+            self._history.append([loss if math.isfinite(loss) else math.inf for loss in losses])
             values |= scores
             if self._best_epoch == len(self._history):
                 state = self._weights.state()

@@ -54,6 +54,11 @@ def test_one_loss_stops_as_the_textbook_rule_does_also_after_a_restart(losses, p
     )
 
 
+def test_an_epoch_whose_score_is_not_a_number_is_the_worst():
+    assert follow([[np.nan], [0.5], [0.4], [np.nan], [0.6], [0.1]], patience=2) == (5, 3, True)
+    assert follow([[0.5, np.nan], [0.6, 0.3], [0.6, 0.2], [0.6, 0.2]], patience=1) == (4, 1, True)
+
+
 def test_a_watched_score_that_creeps_up_keeps_training_going():
     chooser = [0.5, 0.4, *[0.45] * 18, 0.3, *[0.35] * 30]
     assert follow([[each] for each in chooser], patience=5) == (7, 2, True)
