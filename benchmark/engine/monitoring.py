@@ -60,7 +60,7 @@ class Monitor:
         def finished(epochs: int, best: int, early: bool) -> None:
             self.note(trained_epochs=epochs, best_epoch=best, stopped_early=early)
 
-        return Validation(selection.patience, judge, finished)
+        return Validation(selection.patience, judge, finished, lambda: self.training.resumed)
 
     def summary(self) -> dict[str, Any]:
         """For the run's record: the epochs of all its loops, and how they ended."""

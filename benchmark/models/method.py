@@ -110,7 +110,8 @@ class TrainingSet:
 
     def with_examples(self, examples: list[Example]) -> "TrainingSet":
         """A set for an inner fit, which stops early as this one does, and has no curves or checkpoints."""
-        return TrainingSet(examples, note=self.note, validation=self.validation)
+        validation = self.validation and replace(self.validation, resumed=lambda: False)
+        return TrainingSet(examples, note=self.note, validation=validation)
 
     @cached_property
     def labels(self) -> Labels:

@@ -29,6 +29,8 @@ class Validation:
     judge: Callable[..., tuple[list[float], dict[str, float]]]
     #: Takes the number of epochs that a loop ran, its best epoch, and whether the patience ran out.
     finished: Callable[[int, int, bool], None]
+    #: Whether the fit goes on from a checkpoint.
+    resumed: Callable[[], bool] = lambda: False
 
 
 class EarlyStopping:
@@ -58,6 +60,11 @@ class EarlyStopping:
     def end_epoch(self, epoch: int, epochs: int, **values: float) -> None:
         """Call it in place of `train.end_epoch`. It keeps the weights if they are the best so far."""
         if self._validation:
+            if epoch > 1 and not self._history and self._validation.resumed():
+                raise RuntimeError(
+                    "the loop went on from a checkpoint that lacks its best epoch. Save `stopping.state()` "
+                    "in the checkpoint, and give that to `stopping.restore`"
+                )
             losses, scores = self._validation.judge(self._method)
             # NaN, such as a correlation with a constant, would pass for the lowest loss.
             self._history.append([loss if math.isfinite(loss) else math.inf for loss in losses])

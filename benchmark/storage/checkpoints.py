@@ -33,6 +33,8 @@ class TrainingState:
     notes: list[dict[str, Any]] = field(default_factory=list)
     started: float = field(default_factory=time.perf_counter)
     loops: int = 0
+    #: Whether a checkpoint has been loaded.
+    resumed: bool = False
 
     @property
     def seconds(self) -> float:
@@ -73,6 +75,7 @@ class _StoredCheckpoint(Checkpoint):
         randomness.restore(about["randomness"], self.training.device)
         self.training.curves[:], self.training.notes[:] = about["curves"], about["notes"]
         self.training.started = time.perf_counter() - about["seconds"]
+        self.training.resumed = True
         return state
 
     def due(self) -> bool:

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import Loudness, entries, predictions, run
-from lubench import EarlyStopping
+from lubench import EarlyStopping, RunsFailed
 from lubench.models.stopping import Validation, is_still_falling
 from lubench.storage.store import Store
 
@@ -114,6 +114,39 @@ def test_a_plugins_own_loop_stops_early_and_without_a_patience_runs_to_its_end(c
     stopped = run(clips, tmp_path / "a", [Overshooting], epochs=40, patience=3).query("metric == 'crps'")
     whole = run(clips, tmp_path / "b", [Overshooting], epochs=40).query("metric == 'crps'")
     assert stopped.value.max() < 0.3 < 100 < whole.value.min()
+
+
+class Interrupted(Overshooting):
+    """Its first attempt fails after a checkpoint that lies past the best epoch."""
+
+    name = "interrupted"
+    saves_stopping: bool = True
+
+    def fit(self, train):
+        Loudness.fit(self, train)
+        checkpoint, stopping = train.checkpoint(), train.early_stopping(self)
+        saved, first = checkpoint.load(), 1
+        if saved:
+            self.spread, first = saved.pop("spread"), 13
+            stopping.restore(saved)
+        for epoch in range(first, self.epochs + 1):
+            self.spread = self.spread * 1.5
+            stopping.end_epoch(epoch, self.epochs, loss=1.0)
+            if epoch == 12:
+                checkpoint.save({"spread": self.spread} | (stopping.state() if self.saves_stopping else {}))
+                raise OSError("interrupted")
+        stopping.restore_best()
+
+
+def test_a_plugins_resumed_loop_keeps_its_best_epoch_or_fails(clips, tmp_path):
+    def resumed(out, **settings):
+        with pytest.raises(RunsFailed, match="OSError"):
+            run(clips, out, [Interrupted], epochs=14, patience=20, **settings)
+        return run(clips, out, [Interrupted], epochs=14, patience=20, **settings)
+
+    assert resumed(tmp_path / "a").query("metric == 'crps'").value.max() < 0.3
+    with pytest.raises(RunsFailed, match=r"Save `stopping.state\(\)`"):
+        resumed(tmp_path / "b", saves_stopping=False)
 
 
 def test_a_loss_is_still_falling_until_it_has_levelled_off():
