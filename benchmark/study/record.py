@@ -1,6 +1,6 @@
 """What the tables say of a plan's methods: their settings, their budgets and their tuning."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from ..base.files import digest
@@ -25,7 +25,9 @@ def plan_record(
     about, settings, tune = {}, {}, experiment.config.tune
     stops = all(condition.config.patience for condition in experiment.grid.conditions)
     for label, variant in experiment.grid.variants.items():
-        budget, reduced = _budget(variant.choice, stops)
+        own = [search for search in searches.values() if search.start.label == label]
+        space = {name: describe(values) for search in own for name, values in search.space.items()}
+        budget, reduced = _budget(variant.choice, stops, space)
         about[label] = MethodInfo(
             variant.choice.cls.name,
             variant.base,
@@ -35,8 +37,6 @@ def plan_record(
             budget,
             reduced=reduced,
         )
-        own = [search for search in searches.values() if search.start.label == label]
-        space = {name: describe(values) for search in own for name, values in search.space.items()}
         if own:
             identity = digest(identities[label].key, tune.trials, tune.metric, space)
             about[label] = replace(about[label], identity=identity, trials=tune.trials, search_space=space)
@@ -60,11 +60,14 @@ def plan_record(
     )
 
 
-def _budget(choice: ComponentSpec, stops_early: bool) -> tuple[str, bool]:
+def _budget(choice: ComponentSpec, stops_early: bool, searched: Collection[str]) -> tuple[str, bool]:
     """How much a method trains, in words, and whether that is less than by default."""
     full, own = choice.cls().budget(), choice.build().budget()
+    # The config's value of a searched setting is only the first trial's.
+    tuned = [unit for unit in own if f"{unit}s" in searched]
+    own = {unit: count for unit, count in own.items() if unit not in tuned}
     reduced = {unit: f"(reduced from {full[unit]:,})" for unit in own if own[unit] < full.get(unit, 0)}
-    parts = []
+    parts = [f"a tuned number of {unit}s" for unit in tuned]
     for unit, count in own.items():
         noun, *rest = unit.split()
         limit = "at most" if stops_early and unit == "epoch" else ""

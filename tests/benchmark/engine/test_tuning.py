@@ -253,3 +253,21 @@ def test_trials_go_to_mlflow_once(clips, tmp_path):
         assert float(data.params["widening"]) == trial.widening
         assert data.metrics["validation/crps"] == pytest.approx(trial.value, rel=1e-5)
         assert json.loads(data.tags["chosen"]) == trial.chosen
+
+
+class Brief(Loudness):
+    name = "brief"
+    epochs: int = 500
+    search_space = {"epochs": Uniform(1, 3)}
+
+
+def test_the_tables_do_not_state_the_configs_budget_if_that_is_tuned(clips, tmp_path):
+    lubench.run(
+        "tuned",
+        data={"table": clips},
+        methods=[Brief],
+        seeds=1,
+        out=tmp_path / "out",
+        settings={"tune.trials": 2, "figures": False},
+    )
+    assert "Budget: a tuned number of epochs;" in (tmp_path / "out" / "leaderboard.md").read_text()
