@@ -8,7 +8,7 @@ from ..base.progress import clock, plural
 from ..data.corpus import Caution
 from ..evaluation.significance import ALPHA, LOPSIDED, ONE_SEED
 from ..evaluation.standings import Column
-from ..storage.plan_record import Flag, Section
+from ..storage.plan_record import Entry, Flag, Section
 from .results import Results
 
 T = TypeVar("T")
@@ -188,6 +188,11 @@ def experiment(
     whose = " of the other methods" * bool(imported)
     rules = dict.fromkeys(section.selection or results.task.selection for section in sections)
     notes.append(f"Selection{whose}: {'. Or, by the condition, '.join(rules)}.")
+    if unstopped := _unstopped(results, sections):
+        notes.append(
+            f"That rule does not hold for {listed(unstopped)}, whose training does not use early stopping "
+            "and keeps its last epoch."
+        )
     trained = [method for method in methods if method not in imported]
     notes += [_budget(results, trained), *_tuning(results, trained)]
     # A cross-corpus section mostly repeats what the matched ones say of its two corpora.
@@ -200,6 +205,20 @@ def experiment(
     return notes + list(
         dict.fromkeys(note for each in sections for note in each.notes if note not in holders)
     )
+
+
+def _unstopped(results: Results, sections: Sequence[Section]) -> list[str]:
+    """The methods that train in epochs under a patience, and never went back to their best one."""
+    store, about = results.store, results.record.about
+
+    def stops(entry: Entry) -> bool:
+        name = f"{entry.run}/run.json"
+        return not store.has(name) or bool(store.read_json(name).get("stopping"))
+
+    entries = (entry for section in sections if section.selection for entry in results.entries(section))
+    # A method's code is the same for all its runs, so one of them tells.
+    found = {e.method: e for e in entries if e.status == "finished" and "epoch" in about[e.method].budget}
+    return [method for method, entry in found.items() if not stops(entry)]
 
 
 def _budget(results: Results, methods: list[str]) -> str:

@@ -76,3 +76,22 @@ def test_a_constant_spread_and_a_seed_that_learnt_nothing_are_flagged(clips, tmp
 def test_a_kl_above_the_constants_is_flagged(clips, tmp_path):
     study(tmp_path / "out", clips, widening=0.05)
     assert "loudness (ccc_std, kl_gaussian)" in flags(tmp_path / "out", "§")[1]
+
+
+class Unheeding(Loudness):
+    name = "unheeding"
+    epochs: int = 3
+
+    def fit(self, train):
+        super().fit(train)
+        for epoch in range(1, self.epochs + 1):
+            train.end_epoch(epoch, self.epochs, loss=1.0)
+
+
+def test_the_tables_name_a_method_that_ignores_the_patience(clips, tmp_path):
+    def leaderboard(out, **settings):
+        run(clips, out, ["constant", Learning, Unheeding], epochs=3, **settings)
+        return (out / "leaderboard.md").read_text()
+
+    assert "That rule does not hold for unheeding, whose" in leaderboard(tmp_path / "a", patience=2)
+    assert "That rule" not in leaderboard(tmp_path / "b")
