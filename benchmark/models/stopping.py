@@ -72,7 +72,10 @@ class EarlyStopping:
             if self._best_epoch == len(self._history):
                 state = self._weights.state()
                 if state is None:
-                    raise TypeError("early stopping needs a method whose `state` returns its weights")
+                    raise TypeError(
+                        "early stopping needs a method whose `state` returns its weights. Keep only numeric "
+                        "NumPy arrays on `self`, or override `state` and `restore`"
+                    )
                 self._best = {name: np.array(array) for name, array in state.items()}
         self._end_epoch(epoch, epochs, **values)
 

@@ -116,6 +116,19 @@ def test_a_plugins_own_loop_stops_early_and_without_a_patience_runs_to_its_end(c
     assert stopped.value.max() < 0.3 < 100 < whole.value.min()
 
 
+class Counting(Overshooting):
+    name = "counting"
+
+    def fit(self, train):
+        self.count = 0
+        super().fit(train)
+
+
+def test_a_loop_whose_weights_cannot_be_kept_is_told_what_to_change(clips, tmp_path):
+    with pytest.raises(RunsFailed, match="Keep only numeric NumPy arrays"):
+        run(clips, tmp_path / "out", [Counting], patience=1)
+
+
 class Interrupted(Overshooting):
     """Its first attempt fails after a checkpoint that lies past the best epoch."""
 
