@@ -146,6 +146,7 @@ def _methods(
     methods: dict[str, dict[str, object]] = {}
     about: dict[str, MethodInfo] = {}
     homes: dict[str, Store] = {}
+    judges: dict[str, set[str]] = {}
     for store, record in records:
         for label, settings in record.methods.items():
             ours, first = record.about[label], about.get(label, record.about[label])
@@ -154,7 +155,9 @@ def _methods(
             differing += ["precision"] * (
                 ours.precision != first.precision and "precision" not in record.axes
             )
-            if (ours.trials, ours.search_space) != (first.trials, first.search_space):
+            metrics = {trial.metric for trial in record.trials if trial.method == label}
+            known_metrics = judges.setdefault(label, metrics)
+            if (ours.trials, ours.search_space, metrics) != (first.trials, first.search_space, known_metrics):
                 differing.append("tuning")
             if differing or ours.identity != first.identity:
                 cause = ", ".join(differing) or "code, or the version of lubench or openSMILE"

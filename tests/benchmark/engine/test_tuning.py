@@ -271,3 +271,10 @@ def test_the_tables_do_not_state_the_configs_budget_if_that_is_tuned(clips, tmp_
         settings={"tune.trials": 2, "figures": False},
     )
     assert "Budget: a tuned number of epochs;" in (tmp_path / "out" / "leaderboard.md").read_text()
+
+
+def test_folders_that_were_tuned_by_other_metrics_are_refused_for_that(clips, tmp_path):
+    for metric in ("crps", "nll"):
+        run(clips, tmp_path / metric, [Widened], **{"tune.trials": 2, "tune.metric": metric})
+    with pytest.raises(UserError, match="they differ in: tuning"):
+        lubench.merge([tmp_path / "crps", tmp_path / "nll"], tmp_path / "both")
