@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from ..base.files import digest
+from ..base.search_space import Uniform, Values
 from ..models.component import ComponentSpec
 from ..models.wrapper import Wrapper
 from ..storage.plan_record import spelled
@@ -72,10 +73,7 @@ class RunMaker:
         splits = self._splits(validated, TRIAL_SEED, refit=True)
         per_clip = next(iter(splits.values())).setup.per_clip
         for label, choice in self.methods.items():
-            ignored = choice.build().ignored(per_clip)
-            space = {
-                name: values for name, values in choice.search_space(label).items() if name not in ignored
-            }
+            space = _effective(choice, choice.search_space(label), per_clip)
             if not space:
                 continue
             if issubclass(choice.cls, Wrapper) and space.keys() <= choice.cls.base.setting_types().keys():
@@ -113,3 +111,13 @@ class RunMaker:
             .on(self.allocation.devices[0])
             .keyed()
         )
+
+
+def _effective(choice: ComponentSpec, space: Mapping[str, Values], per_clip: bool) -> dict[str, Values]:
+    """The searched settings that have an effect, with the config's values or with one searched value."""
+    ignored = set(choice.build().ignored(per_clip))
+    for name, values in space.items():
+        for value in (values.low, values.high) if isinstance(values, Uniform) else values:
+            if ignored & space.keys():
+                ignored &= replace(choice, given=choice.given | {name: value}).build().ignored(per_clip)
+    return {name: values for name, values in space.items() if name not in ignored}

@@ -278,3 +278,21 @@ def test_folders_that_were_tuned_by_other_metrics_are_refused_for_that(clips, tm
         run(clips, tmp_path / metric, [Widened], **{"tune.trials": 2, "tune.metric": metric})
     with pytest.raises(UserError, match="they differ in: tuning"):
         lubench.merge([tmp_path / "crps", tmp_path / "nll"], tmp_path / "both")
+
+
+class Switched(Widened):
+    """Its `widening` has an effect only if `widens` is set."""
+
+    name = "switched"
+    widens: bool = False
+    search_space = {"widens": [False, True]}
+
+    def ignored(self, per_clip):
+        return set() if self.widens else {"widening"}
+
+
+def test_a_setting_is_tuned_if_another_searched_one_can_give_it_an_effect(clips, tmp_path):
+    run(clips, tmp_path / "both", [Switched], **{"tune.trials": 2})
+    assert {"widens", "widening"} <= set(trials(tmp_path / "both"))
+    run(clips, tmp_path / "pinned", [Switched, MeanOnly], widens=False, **{"tune.trials": 2})
+    assert set(trials(tmp_path / "pinned").method) == {"mean-only"}
