@@ -16,6 +16,7 @@ settings:
   mu_init: [-0.25, 0.25]
   passes: 16
   complexity_per: training-set
+  complexity_weight: 0.01
   epochs: 300
   learning_rate: 0.002
   weight_decay: 1

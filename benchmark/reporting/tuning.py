@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..storage.plan_record import Trial, spelled
+from ..storage.plan_record import ALL_FOLDS, Trial, spelled
 from . import statements
 from .document import Cell, Panel, Table, digits, heading, number
 from .results import Results
@@ -31,9 +31,9 @@ def trials_csv(results: Results) -> pd.DataFrame:
 
 
 def by_study(trials: Iterable[Trial]) -> dict[str, dict[str, list[Trial]]]:
-    """By corpus and condition, and then by method."""
+    """By corpus and condition, and then by method. The trials for a model that is not scored are left out."""
     found: dict[str, dict[str, list[Trial]]] = defaultdict(lambda: defaultdict(list))
-    for trial in trials:
+    for trial in (each for each in trials if each.fold != ALL_FOLDS):
         found[", ".join(filter(None, [trial.train_corpus, spelled(trial.condition)]))][trial.method].append(
             trial
         )

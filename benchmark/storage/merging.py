@@ -110,7 +110,7 @@ def _refuse_other_inputs(runs: Iterable[tuple[Store, Entry]]) -> None:
 
 
 def _trials(records: list[tuple[Store, PlanRecord]]) -> list[Trial]:
-    """Each search once. Folders that share one must have chosen alike."""
+    """Each search once. Folders that finished one must have chosen alike."""
     found: dict[object, tuple[Store, list[Trial]]] = {}
     for store, record in records:
         searches = defaultdict(list)
@@ -118,7 +118,10 @@ def _trials(records: list[tuple[Store, PlanRecord]]) -> list[Trial]:
             searches[trial.search].append(trial)
         for search, trials in searches.items():
             home, first = found.setdefault(search, (store, trials))
-            if [t.settings for t in first if t.chosen] != [t.settings for t in trials if t.chosen]:
+            known, chosen = ([trial.settings for trial in each if trial.chosen] for each in (first, trials))
+            if not known:
+                found[search] = store, trials
+            elif chosen and chosen != known:
                 raise UserError(
                     f"{home.root} and {store.root} chose different settings for {trials[0].method}, so its "
                     "seeds cannot share a row. Copy one folder to the other machine, and add the seeds there."

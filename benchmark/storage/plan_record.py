@@ -31,6 +31,8 @@ STATISTICS = {
 }
 #: Every pair of a table's methods is tested, so the work grows with the square of their number.
 MOST_METHODS = 200
+#: The fold of the model that trains on all of them, and is not scored.
+ALL_FOLDS = "all folds"
 
 Value = int | float | str
 #: A value for each of some axes of a grid.

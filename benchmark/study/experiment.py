@@ -265,7 +265,7 @@ def _override(
             inner = checked({name: value}, NESTED_TYPES[label], place, "key")
             config = config.with_values({label: inner}, place)
         elif not label:
-            for choice in owners(key, everyone, place, _SETTABLE):
+            for choice in owners(key, everyone, place, [*_SETTABLE, "tune.trials", "tune.metric"]):
                 choice.update({key: value}, place)
         elif label in named:
             named[label].update({name: value}, place)

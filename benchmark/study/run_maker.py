@@ -7,7 +7,7 @@ from ..base.files import digest
 from ..base.search_space import Uniform, Values
 from ..models.component import ComponentSpec
 from ..models.wrapper import Wrapper
-from ..storage.plan_record import spelled
+from ..storage.plan_record import ALL_FOLDS, spelled
 from ..tasks.task import RunData, StagedCorpus
 from .allocation import Allocation
 from .experiment import Experiment
@@ -15,8 +15,6 @@ from .grid import Condition
 from .identity import Identity
 from .run import Run, SeedRuns
 from .search import TRIAL_SEED, Search
-
-_ALL_FOLDS = "all folds"
 
 
 class RunMaker:
@@ -64,7 +62,7 @@ class RunMaker:
                     fold: self._run(label, choice, identity, data, seed, fold)
                     for fold, data in splits.items()
                 }
-                refit = runs.pop(_ALL_FOLDS, None)
+                refit = runs.pop(ALL_FOLDS, None)
                 yield SeedRuns(list(runs.values()), self.sections, refit)
 
     def searches(self, validated: StagedCorpus) -> dict[object, Search]:
@@ -92,7 +90,7 @@ class RunMaker:
             return {"": staged.splits[0](seed)}
         splits = {f"fold {number}": split(seed) for number, split in enumerate(staged.splits, start=1)}
         if refit and self.config.refit and staged.everything:
-            splits[_ALL_FOLDS] = staged.everything(seed)
+            splits[ALL_FOLDS] = staged.everything(seed)
         return splits
 
     def _run(

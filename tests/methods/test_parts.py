@@ -62,6 +62,28 @@ def test_the_model_is_the_moving_average_of_the_weights_that_training_passes_thr
     torch.testing.assert_close(module[0].bias.detach(), expected)
 
 
+def test_the_complexity_term_has_its_weight_and_the_posteriors_width_no_weight_decay():
+    from lubench.methods.neural import BayesHead
+
+    head = BayesHead(head_sizes=(4, 4), complexity_weight=0.25)
+    module = head.build(3, 2)
+    torch.testing.assert_close(module(torch.ones(5, 3)).complexity, module.complexity() / 4)
+    before = {name: each.detach().clone() for name, each in module.named_parameters()}
+    trainer = Trainer(module, head.parameter_groups(module), epochs=1, learning_rate=0.1, weight_decay=1)
+    trainer.fit([None], lambda _: 0 * sum(each.sum() for each in module.parameters()), steps=1)
+    for name, each in module.named_parameters():
+        torch.testing.assert_close(each.detach(), before[name] * (1 if name.endswith("rho") else 0.9))
+
+
+def test_hes_initialisation_has_no_bias_and_a_variance_of_two_over_the_inputs():
+    from lubench.methods.neural import WaveformFrontEnd
+
+    torch.manual_seed(0)
+    for layer in WaveformFrontEnd(conv_init="he").build(0)[0].layers:
+        assert not layer.bias.any()
+        assert 0.8 < layer.weight.var().item() * layer.weight[0].numel() / 2 < 1.2
+
+
 def test_groups_train_as_in_torchs_own_optimiser_and_scheduler():
     plain = network()
     first = {"params": plain[0].parameters(), "lr": 0.01, "weight_decay": 0}

@@ -139,6 +139,17 @@ def test_the_choice_is_the_same_with_two_jobs_and_after_a_kill(clips, tmp_path):
     np.testing.assert_equal(predictions(out), predictions(tmp_path / "a" / "out"))
 
 
+@pytest.mark.usefixtures("no_figures")
+def test_a_folder_whose_search_failed_merges_with_one_whose_search_finished(clips, tmp_path, monkeypatch):
+    run(clips, tmp_path / "a" / "out", [Widened], **TUNE)
+    with monkeypatch.context() as patch:
+        patch.setattr("lubench.engine.execution._try_settings", lambda run, *_: 1 / 0)
+        with pytest.raises(RunsFailed):
+            run(clips, tmp_path / "b" / "out", ["constant", Widened], first_seed=1, **TUNE)
+    lubench.merge([tmp_path / name / "out" for name in "ba"], tmp_path / "merged", quiet=True)
+    pd.testing.assert_frame_equal(trials(tmp_path / "merged"), trials(tmp_path / "a" / "out"))
+
+
 def test_more_trials_keep_the_earlier_ones(clips, tmp_path):
     out = tmp_path / "out"
     run(clips, out, [Widened], **TUNE)
@@ -202,6 +213,7 @@ def test_a_space_is_inherited_from_bases_and_parts():
         ({"widning": [1, 2]}, {}, "Did you mean 'widening'"),
         ({"widening": (1, 2)}, {}, "a list of choices, a Uniform or a LogUniform"),
         ({"widening": ["wide"]}, {}, "widening"),
+        ({}, {"trials": 3}, "Did you mean 'tune.trials'"),
         ({}, {"tune.metric": "crsp"}, "Did you mean 'crps'"),
     ],
 )
