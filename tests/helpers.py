@@ -1,5 +1,6 @@
 """Small corpora and plans for the tests."""
 
+import gc
 import json
 import subprocess
 import sys
@@ -155,6 +156,8 @@ def command(capsys, *arguments):
         return stop.code, *capsys.readouterr()
     finally:
         sys.argv = before
+        # The command expects its process to end, and leaves its objects beyond the collector.
+        gc.unfreeze()
 
 
 def start(table, out, methods, *options, seeds=1, **settings):

@@ -159,7 +159,8 @@ def _methods(
                 ours.precision != first.precision and "precision" not in record.axes
             )
             metrics = {trial.metric for trial in record.trials if trial.method == label}
-            known_metrics = judges.setdefault(label, metrics)
+            # A search without a finished trial names no metric.
+            known_metrics = judges.setdefault(label, metrics) if metrics else metrics
             if (ours.trials, ours.search_space, metrics) != (first.trials, first.search_space, known_metrics):
                 differing.append("tuning")
             if differing or ours.identity != first.identity:
