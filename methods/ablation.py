@@ -16,7 +16,6 @@ class WaveformMultiTaskKl(StudentLabelUncertainty):
     """Ablation: t-lu with the multi-task head."""
 
     name = "wave-mt-kl"
-    cuda_graphs = True
     head = MultiTaskHead()  # type: ignore[assignment]
 
 
@@ -24,7 +23,6 @@ class EgemapsBayesKl(StudentLabelUncertainty):
     """Ablation: t-lu on eGeMAPS."""
 
     name = "egemaps-bbb-kl"
-    cuda_graphs = True
     front_end = EgemapsFrontEnd()  # type: ignore[assignment]
 
 
@@ -32,7 +30,6 @@ class EgemapsMultiTaskKl(EgemapsBayesKl):
     """Ablation: mtl-pu with the Student-t KL in place of 1 - CCC(s)."""
 
     name = "egemaps-mt-kl"
-    cuda_graphs = True
     head = MultiTaskHead()  # type: ignore[assignment]
 
 
@@ -40,7 +37,6 @@ class WaveformMultiTaskCcc(PerceptionUncertainty):
     """Ablation: mtl-pu on the waveform."""
 
     name = "wave-mt-ccc"
-    cuda_graphs = True
     front_end = WaveformFrontEnd()  # type: ignore[assignment]
 
 
@@ -48,7 +44,6 @@ class EgemapsBayesCcc(PerceptionUncertainty):
     """Ablation: mtl-pu with the Bayesian head."""
 
     name = "egemaps-bbb-ccc"
-    cuda_graphs = True
     head = BayesHead()  # type: ignore[assignment]
 
     def loss(self, output: Output, labels: Labels) -> Tensor:
@@ -59,7 +54,6 @@ class WaveformBayesCcc(EgemapsBayesCcc):
     """Ablation: t-lu with 1 - CCC(s) in place of the Student-t KL."""
 
     name = "wave-bbb-ccc"
-    cuda_graphs = True
     front_end = WaveformFrontEnd()  # type: ignore[assignment]
 
 

@@ -91,7 +91,6 @@ class WidenedLabelUncertainty(GaussianLabelUncertainty):
     """Control: `mu-lu` with its label spread times `widening`. With `student`, it trains as `t-lu` does."""
 
     name = "mu-lu-wide"
-    cuda_graphs = True
     widening: Positive | Literal["student"] = 1.5
 
     def loss(self, output: Output, labels: Labels) -> Tensor:

@@ -12,7 +12,6 @@ class EndToEnd(NeuralMethod):
     """End to end: the mean from the waveform, with no uncertainty."""
 
     name = "e2e"
-    cuda_graphs = True
     front_end = WaveformFrontEnd()
     use_temporal = True
     head = PlainHead()

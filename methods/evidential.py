@@ -27,7 +27,6 @@ class Evidential(NeuralMethod):
     """Evidential regression, which parts rater from model uncertainty (after Wu, Zhang and Woodland 2023)."""
 
     name = "evidential"
-    cuda_graphs = True
     min_raters = RATERS_FOR_SPREAD
     front_end = EgemapsFrontEnd()
     head = EvidentialHead()

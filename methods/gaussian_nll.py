@@ -12,7 +12,6 @@ class GaussianNll(NeuralMethod):
     """A mean and a deviation, fitted to the single ratings by maximum likelihood."""
 
     name = "gaussian-nll"
-    cuda_graphs = True
     front_end = EgemapsFrontEnd()
     head = MultiTaskHead()
 

@@ -24,7 +24,6 @@ class McDropout(GaussianNll):
     """Monte Carlo dropout: `gaussian-nll`, whose distribution adds the variance between dropout passes."""
 
     name = "mc-dropout"
-    cuda_graphs = True
     head = DropoutHead()  # type: ignore[assignment]
 
 

@@ -13,7 +13,6 @@ class PerceptionUncertainty(NeuralMethod):
     """Multi-task learning: the mean and the spread from eGeMAPS (after Han et al. 2017)."""
 
     name = "mtl-pu"
-    cuda_graphs = True
     min_raters = RATERS_FOR_SPREAD
     front_end = EgemapsFrontEnd()
     use_temporal = True

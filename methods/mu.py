@@ -13,7 +13,6 @@ class ModelUncertainty(NeuralMethod):
     """Model uncertainty: a Bayesian head that is trained on the mean alone."""
 
     name = "mu"
-    cuda_graphs = True
     front_end = WaveformFrontEnd()
     use_temporal = True
     head = BayesHead()

@@ -14,7 +14,6 @@ class GaussianLabelUncertainty(NeuralMethod):
     """Label uncertainty: a Bayesian head that matches a Gaussian over the raters."""
 
     name = "mu-lu"
-    cuda_graphs = True
     min_raters = RATERS_FOR_SPREAD
     front_end = WaveformFrontEnd()
     use_temporal = True

@@ -26,7 +26,6 @@ class Shares(NeuralMethod):
     """A histogram of the single ratings, of any shape, with CCC losses on its mean and on a spread."""
 
     name = "shares"
-    cuda_graphs = True
     min_raters = RATERS_FOR_SPREAD
     front_end = EgemapsFrontEnd()
     head = SharesHead()

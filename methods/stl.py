@@ -12,7 +12,6 @@ class SingleTask(NeuralMethod):
     """Single-task learning: the mean from eGeMAPS (after Han et al. 2017)."""
 
     name = "stl"
-    cuda_graphs = True
     front_end = EgemapsFrontEnd()
     use_temporal = True
     head = PlainHead()

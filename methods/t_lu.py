@@ -14,7 +14,6 @@ class StudentLabelUncertainty(NeuralMethod):
     """Label uncertainty: a Bayesian head that matches a Student-t over the raters."""
 
     name = "t-lu"
-    cuda_graphs = True
     min_raters = RATERS_FOR_T
     front_end = WaveformFrontEnd()
     use_temporal = True

@@ -14,7 +14,6 @@ from lubench.kit import is_built_in, overridden_after
 
 from .batches import Reader, Segment
 from .devices import send
-from .graphs import StepGraphs
 from .heads import MultiTaskHead, Output, PlainHead
 from .sequence_model import SequenceModel
 from .terms import ccc_mean_loss
@@ -51,11 +50,10 @@ class NeuralMethod(SequenceModel):
         frames = sum(s.speech.frames if self.setup.per_clip else s.stop - s.start for s in segments)
         # A batch has many clips, so their labels are joined once. Those of traces stay in the cache.
         clips = Labels.join(labels) if self.setup.per_clip else None
-        graphs = StepGraphs() if self.cuda_graphs and self.setup.device.startswith("cuda") else None
 
         def batch_loss(batch: list[int], reader: Reader) -> Tensor:
             rated = Labels.join([labels[at] for at in batch]) if clips is None else clips[np.array(batch)]
-            return self._batch_loss([segments[at] for at in batch], rated, reader, frames, graphs)
+            return self._batch_loss([segments[at] for at in batch], rated, reader, frames)
 
         self.fit_network(train, range(len(segments)), batch_loss)
 
@@ -107,24 +105,10 @@ class NeuralMethod(SequenceModel):
         )
 
     def _batch_loss(
-        self,
-        segments: list[Segment],
-        labels: Labels,
-        reader: Reader,
-        training_frames: int,
-        graphs: StepGraphs | None = None,
+        self, segments: list[Segment], labels: Labels, reader: Reader, training_frames: int
     ) -> Tensor:
         labels = self._rescale(labels).map(lambda a: send(torch.from_numpy(a), self.setup.device))
-        x, lengths = reader(segments)
+        output = self.network(*reader(segments))
         whole = self.setup.per_clip or self.complexity_per == "training-set"
-
-        def loss_of(x: Tensor, *fields: Tensor) -> Tensor:
-            output = self.network(x, lengths)
-            output.complexity = output.complexity / (training_frames if whole else len(labels))
-            return self.loss(output, Labels(*fields))
-
-        inputs = x, *vars(labels).values()
-        # With padding, the kernels depend on the lengths too, and those seldom repeat.
-        if graphs and lengths.min() == x.shape[1]:
-            return graphs.loss(loss_of, inputs, self.network)
-        return loss_of(*inputs)
+        output.complexity = output.complexity / (training_frames if whole else len(labels))
+        return self.loss(output, labels)

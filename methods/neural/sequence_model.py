@@ -43,8 +43,6 @@ class SequenceModel(Method):
     frozen_front_end: ClassVar[PretrainedFrontEnd | None] = PretrainedFrontEnd()
     #: It takes the place of a waveform front end if `use_egemaps` is set.
     egemaps_front_end: ClassVar[EgemapsFrontEnd | None] = None
-    #: Whether a GPU may replay a step without running its Python. It is not inherited.
-    cuda_graphs: ClassVar[bool] = False
 
     use_egemaps: bool = False
     #: "auto" skips the temporal model where the feature has one pooled row for a clip.
@@ -75,7 +73,6 @@ class SequenceModel(Method):
     def __init_subclass__(cls) -> None:
         """A subclass may declare the names of the settings that the inherited parts bring."""
         super().__init_subclass__()
-        cls.cuda_graphs = vars(cls).get("cuda_graphs", False)
         declared = set(inspect.get_annotations(cls))
         for part in vars(cls).values():
             if isinstance(part, Configurable):

@@ -120,7 +120,6 @@ class Trainer:
             stopping.restore_best()
 
     def _descend(self, loss: Tensor) -> None:
-        """Take one step. The loss is dropped here, since a CUDA graph cannot be captured while it lives."""
         self.optimiser.zero_grad()
         loss.backward()
         self.optimiser.step()
