@@ -15,6 +15,7 @@ settings:
   lstm_size: 32
   head_sizes: [32, 32]
   mu_init: [-0.5, 0.5]
+  output_init: identity
   dropout: 0.0
   epochs: 8
   learning_rate: 0.003

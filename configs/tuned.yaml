@@ -14,6 +14,7 @@ settings:
   lstm_layers: 1
   head_sizes: [128, 64]
   mu_init: [-0.25, 0.25]
+  output_init: identity
   passes: 16
   complexity_per: training-set
   complexity_weight: 0.01

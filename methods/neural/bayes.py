@@ -39,6 +39,8 @@ class BayesHead(Head):
     #: The paper's range suits its widths. A narrower head needs a wider one, or no signal gets through.
     mu_init: tuple[float, float] = (-0.1, 0.1)
     rho_init: tuple[float, float] = (-3.0, -2.0)
+    #: The last layer mixes the targets. From the paper's `uniform` start it can become singular.
+    output_init: Literal["uniform", "identity"] = "uniform"
     #: At 1, the complexity term can widen the posterior until its noise drowns the spread.
     complexity_weight: NonNegative = 1.0
     search_space = {"complexity_weight": LogUniform(0.001, 1)}
@@ -49,6 +51,8 @@ class BayesHead(Head):
         if self.sampler == "windows":
             window = self.draw_frames or rows_in(self.draw_seconds, self.frame_rate)
         layers = [BayesLinear(a, b, self.mu_init, self.rho_init) for a, b in pairwise(sizes)]
+        if self.output_init == "identity":
+            nn.init.eye_(layers[-1].mu)
         return BayesMlp(layers, self.passes, window, self.complexity_weight)
 
     def parameter_groups(self, module: nn.Module) -> list[ParameterGroup]:

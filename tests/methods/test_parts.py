@@ -75,6 +75,13 @@ def test_the_complexity_term_has_its_weight_and_the_posteriors_width_no_weight_d
         torch.testing.assert_close(each.detach(), before[name] * (1 if name.endswith("rho") else 0.9))
 
 
+def test_the_bayesian_heads_last_layer_can_start_as_the_identity():
+    from lubench.methods.neural import BayesHead
+
+    last = BayesHead(output_init="identity").build(3, 2).layers[-1]
+    assert last.mu.tolist() == [[1, 0, 0], [0, 1, 0]]
+
+
 def test_hes_initialisation_has_no_bias_and_a_variance_of_two_over_the_inputs():
     from lubench.methods.neural import WaveformFrontEnd
 
