@@ -1,15 +1,12 @@
 """Reading a release's JSON file into typed values."""
 
 from pathlib import Path
-from typing import TypeVar
 
 from lubench import UserError
 from lubench.kit import read_text, refuse_hollow
 
-T = TypeVar("T")
 
-
-def read_json(file: Path, shape: type[T]) -> T:
+def read_json[T](file: Path, shape: type[T]) -> T:
     """The file's content as `shape`, such as a dataclass. Fields that `shape` lacks are ignored."""
     from pydantic import TypeAdapter, ValidationError
 

@@ -24,7 +24,7 @@ def advice(path: Path, settings: Mapping[str, Any]) -> str:
     """The options to add, quoted for a shell on a line of their own. Empty if there are none to suggest."""
     try:
         guess = _Guess(_read(path), settings)
-    except (UserError, OSError):
+    except UserError, OSError:
         return ""
     if not guess.changes:
         return ""

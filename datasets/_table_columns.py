@@ -45,7 +45,7 @@ class Layout:
     @classmethod
     def from_settings(
         cls, columns: Mapping[str, str], targets: Sequence[str] | None, counts: Mapping[str, str]
-    ) -> "Layout":
+    ) -> Layout:
         names = tuple(dict.fromkeys(name.strip().lower() for name in targets or TARGETS))
         for name in names:
             if loose(name) in FIXED or not re.fullmatch(r"[^\W_][^*]*", name):

@@ -26,7 +26,7 @@ class Rows:
     keys: dict[str, np.ndarray]
     values: dict[str, np.ndarray]
 
-    def take(self, at: np.ndarray) -> "Rows":
+    def take(self, at: np.ndarray) -> Rows:
         return Rows(
             {name: column[at] for name, column in self.keys.items()},
             {target: column[at] for target, column in self.values.items()},

@@ -62,7 +62,11 @@ def averaged(parts: Iterable[Prediction], setup: Setup) -> Prediction:
             others.append(given)
         elif given:
             loc, scale, weights = _components(given)
-            if mixed and loc.shape[-1] > 1 and all(map(np.array_equal, (loc, scale), mixed[-1])):
+            if (
+                mixed
+                and loc.shape[-1] > 1
+                and all(map(np.array_equal, (loc, scale), mixed[-1][:2], strict=True))
+            ):
                 # Histograms over the same levels add up to one.
                 weights = weights + mixed.pop()[2]
             mixed.append((loc, scale, weights))

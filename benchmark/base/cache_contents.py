@@ -170,5 +170,5 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
     """Nothing for a folder that is gone, or is another user's."""
     try:
         return list(os.scandir(folder))
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
+    except FileNotFoundError, NotADirectoryError, PermissionError:
         return []

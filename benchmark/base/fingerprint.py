@@ -102,7 +102,7 @@ def is_users(module: str, packages: set[str]) -> bool:
         return False
     try:
         spec = importlib.util.find_spec(top)
-    except (ImportError, ValueError):  # a module that was made at run time
+    except ImportError, ValueError:  # a module that was made at run time
         return False
     if spec is None:
         return False
@@ -206,7 +206,7 @@ def _is_edited(file: Path) -> bool:
         return IMPORTED_AT < file.stat().st_mtime <= time.time()
     try:
         return loaded_hash(file) != code_hash(file)
-    except (OSError, SyntaxError):
+    except OSError, SyntaxError:
         return True
 
 

@@ -37,7 +37,7 @@ _SYSTEM = [Path(name) for name in ("/proc", "/sys", "/etc", "/usr/share")]
 #: What the code of each source file has read in this process. It may keep a file's content for later calls.
 _read: dict[tuple[str, str], Files] = defaultdict(dict)
 _written: set[Path] = set()
-_watching: list["Inputs"] = []
+_watching: list[Inputs] = []
 _thread = threading.local()
 
 

@@ -3,9 +3,7 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 #: The most that is kept, in bytes. One larger result is kept alone, since its run had to hold it anyway.
 SHARED_BYTES = 8 * 10**8
@@ -14,7 +12,7 @@ _kept: OrderedDict[str, tuple[Any, int]] = OrderedDict()
 _LOCK = threading.RLock()
 
 
-def shared(key: str | None, size: int, compute: Callable[[], T]) -> T:
+def shared[T](key: str | None, size: int, compute: Callable[[], T]) -> T:
     """`compute()`, or its earlier result for `key`. What was used longest ago makes room for it.
 
     `key` must cover all that decides the result, and None shares nothing. `size` is the result's bytes.

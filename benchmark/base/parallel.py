@@ -7,12 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from itertools import chain, islice
-from typing import TypeVar
 
 from .shards import WriteBatch
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 #: About this many ratings are worked on at a time.
 BATCH_RATINGS = 2**17
@@ -29,7 +25,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_threads(function: Callable[[T], R], items: Iterable[T], least: int = 1) -> Iterator[R]:
+def in_threads[T, R](function: Callable[[T], R], items: Iterable[T], least: int = 1) -> Iterator[R]:
     """Like `map`, with a thread for each core and `least` or more in all.
 
     An error or Ctrl-C cancels the work that has not started. Other processes are sure to see what it wrote to
@@ -54,7 +50,7 @@ def in_threads(function: Callable[[T], R], items: Iterable[T], least: int = 1) -
         writes.commit()
 
 
-def _in_pool(pool: ThreadPoolExecutor, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def _in_pool[T, R](pool: ThreadPoolExecutor, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     waiting: deque[Future[R]] = deque()
     for item in items:
         waiting.append(pool.submit(function, item))
@@ -64,7 +60,7 @@ def _in_pool(pool: ThreadPoolExecutor, function: Callable[[T], R], items: Iterab
         yield waiting.popleft().result()
 
 
-def _while_quick(function: Callable[[T], R], items: Iterator[T]) -> Iterator[R]:
+def _while_quick[T, R](function: Callable[[T], R], items: Iterator[T]) -> Iterator[R]:
     """Take items in this thread, for as long as they are too quick to gain from others."""
     allowed = _GRACE_SECONDS
     for item in items:

@@ -7,14 +7,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 _LOG_SECONDS = 60
 #: A step of loading that takes less than this shows no progress.
 _BRIEF_SECONDS = 2
-_DISPLAY: ContextVar["Display | None"] = ContextVar("display", default=None)
+_DISPLAY: ContextVar[Display | None] = ContextVar("display", default=None)
 #: One character each, so that a table's columns stay aligned.
 _ASCII_SYMBOLS = {"↑": "^", "↓": "v", "→": ">", "±": "~", "²": "2", "…": "."}
 
@@ -83,7 +81,7 @@ def showing_progress(display: Display) -> Iterator[None]:
         _DISPLAY.reset(token)
 
 
-def tracked(text: str, items: Iterable[T], total: int) -> Iterator[T]:
+def tracked[T](text: str, items: Iterable[T], total: int) -> Iterator[T]:
     """Yield `total` items that take about equally long, and show how far a slow pass over them has come."""
     display, remaining, start = _DISPLAY.get(), enumerate(items, start=1), time.monotonic()
     # Work in other threads is part of a step that is tracked already.

@@ -23,7 +23,7 @@ class Ragged:
     starts: np.ndarray
     widths: np.ndarray
 
-    def __getitem__(self, index: Any) -> "Ragged":
+    def __getitem__(self, index: Any) -> Ragged:
         return Ragged(self.values, self.starts[index], self.widths[index])
 
     def __len__(self) -> int:

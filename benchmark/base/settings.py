@@ -1,7 +1,7 @@
 """Typed settings, declared as annotated class attributes."""
 
+import annotationlib
 import copy
-import inspect
 import sys
 from collections.abc import Mapping
 from functools import lru_cache
@@ -99,13 +99,10 @@ class Configurable:
 def _annotations(cls: type) -> dict[str, Any]:
     """A class's annotations, without its bases'. If one names what is not defined, all become text."""
     try:
-        return inspect.get_annotations(cls)
+        return annotationlib.get_annotations(cls)
     except NameError:
-        # Only where annotations are evaluated lazily, which is also where this module exists.
-        import annotationlib
-
         cls.__annotations__ = annotationlib.get_annotations(cls, format=annotationlib.Format.STRING)
-        return inspect.get_annotations(cls)
+        return annotationlib.get_annotations(cls)
 
 
 def _parts(cls: type) -> dict[str, Configurable]:

@@ -45,7 +45,7 @@ class Entry(NamedTuple):
     data: str
     offset: int
     size: int
-    previous: "Entry | None"
+    previous: Entry | None
 
     def read_into(self, buffer: Any, start: int = 0) -> None:
         """Fill a buffer of bytes, from the entry's byte `start` on."""
@@ -71,7 +71,7 @@ def read_at(descriptor: int, buffer: Any, offset: int) -> bool:
 
 
 @lru_cache(_OPEN_FILES)
-def _opened(path: str) -> "_Reader":
+def _opened(path: str) -> _Reader:
     return _Reader(path)
 
 

@@ -5,11 +5,8 @@ import unicodedata
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from .errors import UserError
-
-T = TypeVar("T")
 
 PARTITION_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -41,7 +38,7 @@ def respell(name: str, known: Collection[str]) -> str:
     return matches.pop() if len(matches) == 1 else name
 
 
-def respelled(values: Mapping[str, T], known: Collection[str], place: str) -> dict[str, T]:
+def respelled[T](values: Mapping[str, T], known: Collection[str], place: str) -> dict[str, T]:
     """`values` under their known names. Each part of a dotted name is respelled alone."""
     found: dict[str, T] = {}
     for given, value in values.items():

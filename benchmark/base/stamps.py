@@ -35,7 +35,7 @@ def current_stamp(path: str) -> Stamp | None:
     """A file's stamp, or None if there is no such file."""
     try:
         return stamp(os.stat(path))  # noqa: PTH116
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
 
 

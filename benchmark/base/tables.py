@@ -85,7 +85,7 @@ class Sheet:
         times: Collection[str] = (),
         time_unit: str = "s",
         spelled: Collection[str] = (),
-    ) -> "Sheet":
+    ) -> Sheet:
         """Read from the first line that names all `required` columns, or one of each tuple among them.
 
         The `text` columns are kept as text, and `numbers` as numbers. None means all columns.
@@ -126,7 +126,7 @@ class Sheet:
             _times=times,
         )
 
-    def take(self, rows: np.ndarray) -> "Sheet":
+    def take(self, rows: np.ndarray) -> Sheet:
         """The rows at some positions."""
         text = {name: column.array[rows].remove_unused_categories() for name, column in self.text.items()}
         return replace(
@@ -138,7 +138,7 @@ class Sheet:
             _origins={name: origins[rows] for name, origins in self._origins.items()},
         )
 
-    def stack(self, key: str, columns: Mapping[str, Mapping[str, str]], keep_empty: bool) -> "Sheet":
+    def stack(self, key: str, columns: Mapping[str, Mapping[str, str]], keep_empty: bool) -> Sheet:
         """The long form of a wide table. `columns` gives each new column's present ones by their labels.
 
         A row becomes one for each label, which goes into the column `key`. Without `keep_empty`, only those
@@ -180,7 +180,7 @@ class Sheet:
             return ~np.isnan(self._values[column])
         return (self.text[column] != "").to_numpy()
 
-    def _without(self, columns: Collection[str]) -> "Sheet":
+    def _without(self, columns: Collection[str]) -> Sheet:
         return replace(
             self,
             filled={name: filled for name, filled in self.filled.items() if name not in columns},

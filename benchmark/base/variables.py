@@ -21,7 +21,7 @@ def variables_hash(cls: type) -> str:
         with suppress(Exception):  # a lock or an open file has no value to hash
             try:
                 hashes.append(digest(value))
-            except (TypeError, ValueError):  # JSON takes few kinds of keys
+            except TypeError, ValueError:  # JSON takes few kinds of keys
                 import joblib
 
                 hashes.append(joblib.hash(value))

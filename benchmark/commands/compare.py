@@ -241,7 +241,7 @@ def _table(
     ):
         notes = ["The methods are not all scored on the same speakers, which may flatter some.", *notes]
     notes = [*statements.statistics(list(panels.items()), baselines), *notes]
-    return Table(title, title, ["method", "n", *map(heading, ways, ways.values())], made, notes)
+    return Table(title, title, ["method", "n", *map(heading, ways, ways.values(), strict=True)], made, notes)
 
 
 def _decimals(columns: list[Column]) -> int:

@@ -57,7 +57,9 @@ def import_predictions(path: Path, store: Store, method: str | None, say: Callab
             store.require(file)
         # Toolkits give whole clips a start and an end too.
         if any(split_segment_id(truth(file).ids[0])[1] for file in set(labels.values())):
-            rows["file"] = pd.Categorical(list(map(segment_id, rows["file"], *map(sheet.numbers, _SEGMENT))))
+            rows["file"] = pd.Categorical(
+                list(map(segment_id, rows["file"], *map(sheet.numbers, _SEGMENT), strict=True))
+            )
     wanted, columns = _of_reported_partitions(rows, record), {}
     for values, group in wanted.groupby(
         [name for name in ("method", "seed", *keys) if name in rows], sort=False, observed=True

@@ -52,18 +52,18 @@ class Speech:
     audio_key: str = ""
 
     @classmethod
-    def from_samples(cls, samples: np.ndarray, rate: int = SAMPLE_RATE) -> "Speech":
+    def from_samples(cls, samples: np.ndarray, rate: int = SAMPLE_RATE) -> Speech:
         """Take floats in [-1, 1], shaped [time] or [time, channels]. Channels are averaged."""
         return cls.from_blocks([samples], rate)
 
     @classmethod
-    def from_blocks(cls, blocks: Iterable[np.ndarray], rate: int = SAMPLE_RATE) -> "Speech":
+    def from_blocks(cls, blocks: Iterable[np.ndarray], rate: int = SAMPLE_RATE) -> Speech:
         """Like `from_samples`, for consecutive stretches of audio that need not fit in memory together."""
         mono = _mono(blocks)
         return cls(*write_by_content(_FILE, mono if rate == SAMPLE_RATE else _resampled(mono, rate)))
 
     @classmethod
-    def from_file(cls, path: str | Path) -> "Speech":
+    def from_file(cls, path: str | Path) -> Speech:
         """Read a complete audio file of any usual format. An unchanged file is read only once.
 
         A 16 kHz mono WAV file is read in place, so it must stay. Any other is decoded into the cache.
@@ -82,7 +82,7 @@ class Speech:
         return speech
 
     @classmethod
-    def from_features(cls, values: np.ndarray, rate: float, window: float | None = None) -> "Speech":
+    def from_features(cls, values: np.ndarray, rate: float, window: float | None = None) -> Speech:
         """A recording without audio, from [rows, values]. It has `rate` frames a second.
 
         Row j covers `window` seconds from j / `rate` on, and by default one step.
@@ -93,7 +93,7 @@ class Speech:
         supplied = _supplied(values, rate, window)
         return cls("", _samples_in(supplied.seconds), has_audio=False)._changed(rate, supplied)
 
-    def with_features(self, values: np.ndarray, rate: float, window: float | None = None) -> "Speech":
+    def with_features(self, values: np.ndarray, rate: float, window: float | None = None) -> Speech:
         """This recording with supplied features, given as in `from_features`. Its frame rate stays."""
         supplied = _supplied(values, rate, window)
         if abs(supplied.seconds - self.seconds) > _MISMATCH + max(supplied.window, 1 / rate):
@@ -103,11 +103,11 @@ class Speech:
             )
         return self._changed(self.frame_rate, supplied)
 
-    def at_frame_rate(self, rate: float) -> "Speech":
+    def at_frame_rate(self, rate: float) -> Speech:
         """This recording with `rate` frames a second."""
         return self if rate == self.frame_rate else self._changed(rate, self.supplied)
 
-    def part(self, start: int, stop: int) -> "Speech":
+    def part(self, start: int, stop: int) -> Speech:
         """The frames from `start` to `stop`, as a recording of their own."""
         frames, rate = range(self.frames)[start:stop], self.frame_rate
         if len(frames) == self.frames:
@@ -138,7 +138,7 @@ class Speech:
         return self.supplied.width if self.supplied else 0
 
     @property
-    def audio(self) -> "Speech":
+    def audio(self) -> Speech:
         """The audio alone, at 25 frames a second. Raises `Declined` if there is none."""
         if not self.has_audio:
             raise Declined("it needs audio, and there are only supplied features")
@@ -166,7 +166,7 @@ class Speech:
     def _array(self) -> CachedArray:
         return CachedArray(_FILE.format(self.audio.key), np.float32, (self.length,))
 
-    def _changed(self, frame_rate: float, supplied: TimedRows | None) -> "Speech":
+    def _changed(self, frame_rate: float, supplied: TimedRows | None) -> Speech:
         if self.has_audio and frame_rate == FRAME_RATE and supplied is None:
             return self.audio
         audio_key, frame_rate = self.audio.key if self.has_audio else "", float(frame_rate)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from .audio import FRAME_RATE, Speech
 from .duplicates import describe_duplicate, find_duplicates
 
 PARTITIONS = ("train", "dev", "test")
-Checked = TypeVar("Checked", "Recording", "Corpus")
 
 
 class Caution(StrEnum):
@@ -54,7 +53,7 @@ class Ratings:
         self.raters = None if raters is None else tuple(raters)
 
     @classmethod
-    def restored(cls, values: np.ndarray, raters: tuple[str, ...] | None) -> "Ratings":
+    def restored(cls, values: np.ndarray, raters: tuple[str, ...] | None) -> Ratings:
         """From the attributes of an earlier object, which are not checked again."""
         ratings = cls.__new__(cls)
         ratings.values, ratings.raters = values, raters
@@ -275,7 +274,7 @@ class Corpus:
         return 1 if self.per_clip else recording.speech.frames
 
 
-def replace_unchecked(original: Checked, **changes: Any) -> Checked:
+def replace_unchecked[Checked: ("Recording", "Corpus")](original: Checked, **changes: Any) -> Checked:
     """Like `dataclasses.replace`, for a change that cannot fail the checks, which take most of the time."""
     changed = object.__new__(type(original))
     vars(changed).update(vars(original), **changes)

@@ -10,7 +10,7 @@ So do supplied features.
 import sys
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cache
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 import scipy  # Its submodules load on first use, which a cached corpus never makes.
@@ -50,10 +50,9 @@ class HasSpeech(Protocol):
     def speech(self) -> Speech: ...
 
 
-R = TypeVar("R", bound=HasSpeech)
-
-
-def find_duplicates(recordings: Sequence[R], groups: Sequence[Hashable]) -> Iterator[tuple[R, R]]:
+def find_duplicates[R: HasSpeech](
+    recordings: Sequence[R], groups: Sequence[Hashable]
+) -> Iterator[tuple[R, R]]:
     """Yield pairs that are the same recording in different groups. `groups` has a label for each recording.
 
     A recording with several copies is paired with one of them. The earlier of a pair comes first.

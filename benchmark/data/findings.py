@@ -4,15 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from ..base.errors import Problems, UserError
 from ..base.parallel import in_threads
 from ..base.progress import tracked
 from .corpus import Caution, Corpus, Recording
 
-T = TypeVar("T")
-R = TypeVar("R")
 _EXAMPLES = 3
 # Short files spend most of their time waiting for the disk, which several threads do together.
 _LEAST_THREADS = 4
@@ -49,7 +47,7 @@ class Findings:
         except UserError as error:
             self.problems += error.problems if isinstance(error, Problems) else [str(error)]
 
-    def each(self, read: Callable[[T, "Findings"], R], items: Iterable[T]) -> list[R | None]:
+    def each[T, R](self, read: Callable[[T, Findings], R], items: Iterable[T]) -> list[R | None]:
         """Read the items on all cores, and take their findings in order. One with a problem gives None."""
 
         def attempt(item: T) -> tuple[R | None, Findings]:
@@ -91,7 +89,7 @@ class Findings:
         return corpus
 
 
-def read_all(read: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def read_all[T, R](read: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Read the items on all cores. One error names all that have a problem."""
     results = (findings := Findings()).each(lambda item, _: read(item), items)
     if findings.problems:

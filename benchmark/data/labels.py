@@ -22,10 +22,10 @@ class _PerRating:
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
 
-    def __set__(self, labels: "Labels", value: Any) -> None:
+    def __set__(self, labels: Labels, value: Any) -> None:
         vars(labels)[self.name] = value
 
-    def __get__(self, labels: "Labels | None", owner: type) -> Any:
+    def __get__(self, labels: Labels | None, owner: type) -> Any:
         if labels is None:
             # This tells `dataclass` that the field has no default.
             raise AttributeError(self.name)
@@ -66,7 +66,7 @@ class Labels:
         floor: Any,
         weights: ragged.Array | None = None,
         raters: ragged.Array | None = None,
-    ) -> "Labels":
+    ) -> Labels:
         """Take [rows, targets, raters] with NaN where absent. `weights`, shaped alike, weight the mean.
 
         `floor` is the least spread: one number, or one for each target.
@@ -99,7 +99,7 @@ class Labels:
         )
 
     @classmethod
-    def from_flat(cls, arrays: Mapping[str, np.ndarray], widths: np.ndarray) -> "Labels":
+    def from_flat(cls, arrays: Mapping[str, np.ndarray], widths: np.ndarray) -> Labels:
         """The inverse of `flat`, given each row's width. It does not copy."""
         shaped = ragged.unflattener(np.broadcast_to(widths[:, None], arrays["count"].shape))
         return cls(**{name: shaped(array) if name in PER_RATING else array for name, array in arrays.items()})
@@ -109,7 +109,7 @@ class Labels:
         return {name: self._flat(name) if name in PER_RATING else array for name, array in vars(self).items()}
 
     @classmethod
-    def join(cls, parts: Sequence["Labels"]) -> "Labels":
+    def join(cls, parts: Sequence[Labels]) -> Labels:
         """The rows of `parts`, one after another."""
         joined = {}
         for name in vars(parts[0]):
@@ -117,11 +117,11 @@ class Labels:
             joined[name] = ragged.concatenate(arrays) if name in PER_RATING else np.concatenate(arrays)
         return cls(**joined)
 
-    def map(self, function: Callable[[Any], Any]) -> "Labels":
+    def map(self, function: Callable[[Any], Any]) -> Labels:
         """Apply `function` to every array."""
         return Labels(**{name: function(getattr(self, name)) for name in list(vars(self))})
 
-    def __getitem__(self, index: Any) -> "Labels":
+    def __getitem__(self, index: Any) -> Labels:
         return Labels(**{name: array[index] for name, array in vars(self).items()})
 
     def __len__(self) -> int:

@@ -59,7 +59,7 @@ class Partition:
     raters: tuple[str, ...] = ()
 
     @classmethod
-    def prepare(cls, corpus: Corpus, recordings: list[Recording], floor: Any, weighted: bool) -> "Partition":
+    def prepare(cls, corpus: Corpus, recordings: list[Recording], floor: Any, weighted: bool) -> Partition:
         """Label `recordings`, with the evaluator-weighted mean if `weighted`.
 
         They are the corpus's own, or copies of them with thinned or delayed ratings.
@@ -148,7 +148,7 @@ class Partition:
                 **{n: a[run].reshape(shape) if n in PER_RATING else a[span] for n, a in arrays.items()}
             )
 
-    def sample(self, frames: int, longest: float = np.inf) -> "Partition":
+    def sample(self, frames: int, longest: float = np.inf) -> Partition:
         """A fixed, scattered choice of whole recordings with about `frames` frames, `longest` from each."""
         order = sorted(range(len(self.recordings)), key=lambda i: self.recordings[i].speech.key)
         before = accumulate((min(self.recordings[i].speech.frames, longest) for i in order), initial=0)

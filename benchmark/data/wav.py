@@ -35,7 +35,7 @@ class WavSamples(NamedTuple):
     offset: int
     length: int
 
-    def part(self, start: int, stop: int | None) -> "WavSamples":
+    def part(self, start: int, stop: int | None) -> WavSamples:
         chosen = range(self.length)[start:stop]
         offset = self.offset + chosen.start * np.dtype(self.dtype).itemsize
         return WavSamples(self.path, self.stamp, self.dtype, offset, len(chosen))

@@ -25,7 +25,7 @@ class RunBatch:
     threads: int
 
     @classmethod
-    def pack(cls, runs: Sequence[Run], plan: Plan, store: Store) -> "RunBatch":
+    def pack(cls, runs: Sequence[Run], plan: Plan, store: Store) -> RunBatch:
         import cloudpickle
 
         try:

@@ -198,7 +198,7 @@ def _restores(run: Run, fitted: Method, state: dict[str, np.ndarray]) -> bool:
         return all(
             np.allclose(found[name], values, rtol=1e-4, atol=1e-6) for name, values in expected.items()
         )
-    except (DiskFull, DamagedCache):
+    except DiskFull, DamagedCache:
         raise
     except Exception:
         return False

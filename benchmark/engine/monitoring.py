@@ -23,7 +23,7 @@ class Monitor:
     training: TrainingState
     progress: Progress
 
-    def __deepcopy__(self, memo: object) -> "Monitor":
+    def __deepcopy__(self, memo: object) -> Monitor:
         """A method may copy its training set, and the copy's callbacks still report here."""
         return self
 

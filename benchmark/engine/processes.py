@@ -27,7 +27,7 @@ class Event(NamedTuple):
 
 def in_workers(
     receiver: Callable[[], Any], needs_card: Sequence[bool], devices: Sequence[str], threads: int
-) -> Generator[Event, None, None]:
+) -> Generator[Event]:
     """Carry out an order for each item of `needs_card`, with one worker for each of `devices`.
 
     A worker calls `receiver()` once, and then the result's `execute(order, device, progress)` for each of its
@@ -107,7 +107,7 @@ class _Worker:
             process.stdin.flush()
             while (message := pickle.load(process.stdout))[0] == "progress":
                 yield message
-        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+        except EOFError, OSError, ValueError, pickle.UnpicklingError:
             message = "broken", _explain(process.wait())
         # A failure may leave the process unfit for more, as an error on a GPU does.
         if message[0] != "ended" or getattr(message[1], "status", None) == "failed":

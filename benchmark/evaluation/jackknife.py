@@ -19,7 +19,7 @@ class Jackknife:
     sizes: np.ndarray
 
     @classmethod
-    def mean(cls, seeds: Sequence["Jackknife"]) -> "Jackknife":
+    def mean(cls, seeds: Sequence[Jackknife]) -> Jackknife:
         """That of the mean over the seeds. It is `UNKNOWN` unless all left out the same speakers."""
         if len({len(each.shifts) for each in seeds}) != 1:
             return UNKNOWN
@@ -27,11 +27,11 @@ class Jackknife:
 
     @classmethod
     @np.errstate(all="ignore")
-    def of_average(cls, scores: np.ndarray, has: np.ndarray) -> "Jackknife":
+    def of_average(cls, scores: np.ndarray, has: np.ndarray) -> Jackknife:
         """That of the plain average of the speakers' `scores`, over those that it `has`."""
         return cls(np.where(has, (scores[has].mean() - scores) / (has.sum() - 1), 0), has.astype(float))
 
-    def __neg__(self) -> "Jackknife":
+    def __neg__(self) -> Jackknife:
         return Jackknife(-self.shifts, self.sizes)
 
     @property

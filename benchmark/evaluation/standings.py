@@ -41,7 +41,7 @@ class Rules:
             if (value := getattr(self, name)) not in known:
                 raise UserError(f"--{name}: {unknown('value', value, known)}")
 
-    def given(self, speakers: int, otherwise: str = "seeds") -> "Rules":
+    def given(self, speakers: int, otherwise: str = "seeds") -> Rules:
         """With `auto` decided for a table of this many speakers."""
         if self.over != "auto":
             return self
@@ -64,10 +64,10 @@ class Tested:
     def mean(self) -> float:
         return sum(self.values.values()) / len(self.values)
 
-    def less(self, level: float) -> "Tested":
+    def less(self, level: float) -> Tested:
         return replace(self, values={unit: value - level for unit, value in self.values.items()})
 
-    def __neg__(self) -> "Tested":
+    def __neg__(self) -> Tested:
         return Tested({unit: -value for unit, value in self.values.items()}, -self.jackknife)
 
 

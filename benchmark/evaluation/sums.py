@@ -38,9 +38,7 @@ class Speakers:
     groups: np.ndarray
 
     @classmethod
-    def of(
-        cls, speakers: Sequence[str], rows: Sequence[int], together: Iterable[Sequence[str]]
-    ) -> "Speakers":
+    def of(cls, speakers: Sequence[str], rows: Sequence[int], together: Iterable[Sequence[str]]) -> Speakers:
         """From each recording's speaker and number of rows, and the groups of more than one speaker."""
         names, numbers = np.unique(speakers, return_inverse=True)
         first = {name: group[0] for group in together for name in group}
@@ -69,7 +67,7 @@ class Breakdown:
         return {"names": names} | {name: v for name, v in vars(self).items() if isinstance(v, np.ndarray)}
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Breakdown":
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Breakdown:
         keys, speakers = json.loads(arrays["names"].tobytes())
         numbers = {name: array for name, array in arrays.items() if name != "names"}
         return cls([tuple(key) for key in keys], speakers, **numbers)

@@ -100,7 +100,7 @@ class Pretrained(Feature):
         super()._store(settings)
         vars(self).pop("encoder", None)
 
-    def _encoded(self, windows: Iterable["_Window"]) -> Iterator[tuple["_Window", np.ndarray]]:
+    def _encoded(self, windows: Iterable[_Window]) -> Iterator[tuple[_Window, np.ndarray]]:
         """Each window, with the [frames, layers, width] that it gives."""
         most = _CPU_FRAMES if self._device == "cpu" else _CARD_FRAMES
         for length, equal in groupby(windows, key=lambda window: len(window.samples)):

@@ -48,15 +48,15 @@ class Distribution(ABC):
         """The arrays that the constructor takes."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def with_parameters(self, parameters: dict[str, np.ndarray]) -> "Distribution":
+    def with_parameters(self, parameters: dict[str, np.ndarray]) -> Distribution:
         """One of the same family, from arrays with the names of `parameters`."""
         return type(self)(**parameters)
 
-    def __getitem__(self, index: Any) -> "Distribution":
+    def __getitem__(self, index: Any) -> Distribution:
         """Some rows, or some targets."""
         return self.with_parameters({name: array[index] for name, array in self.parameters().items()})
 
-    def rescaled(self, gain: Any, offset: Any) -> "Distribution":
+    def rescaled(self, gain: Any, offset: Any) -> Distribution:
         """The distribution of gain x rating + offset. Both broadcast to [rows, targets]."""
         if type(self) not in (Gaussian, StudentT, GaussianMixture, Mixture):
             # In another family, `loc` and `scale` need not shift and stretch it.
@@ -65,7 +65,7 @@ class Distribution(ABC):
             gain, offset = np.asarray(gain)[..., None], np.asarray(offset)[..., None]
         return replace(self, loc=self.loc * gain + offset, scale=self.scale * gain)
 
-    def moved(self, mean: np.ndarray, deviation: np.ndarray) -> "Distribution":
+    def moved(self, mean: np.ndarray, deviation: np.ndarray) -> Distribution:
         """The distribution of this shape that has another mean and standard deviation."""
         gain = deviation / self.deviation()
         return self.rescaled(gain, mean - gain * self.mean())
@@ -198,7 +198,7 @@ class Mixture(Distribution):
     parts: tuple[Distribution, ...]
 
     @classmethod
-    def of(cls, parts: Sequence[Distribution]) -> "Mixture":
+    def of(cls, parts: Sequence[Distribution]) -> Mixture:
         shape = parts[0].mean().shape
         return cls(np.zeros(shape), np.ones(shape), tuple(parts))
 
@@ -210,7 +210,7 @@ class Mixture(Distribution):
         inner = {f"{number}.{name}": array for number, own in parts for name, array in own.items()}
         return {"loc": self.loc, "scale": self.scale} | inner
 
-    def with_parameters(self, parameters: dict[str, np.ndarray]) -> "Mixture":
+    def with_parameters(self, parameters: dict[str, np.ndarray]) -> Mixture:
         parts = (
             part.with_parameters({name: parameters[f"{number}.{name}"] for name in part.parameters()})
             for number, part in enumerate(self.parts)
@@ -258,7 +258,7 @@ class Evaluated(Distribution):
     crps_values: np.ndarray
 
     @classmethod
-    def at(cls, ratings: np.ndarray, given: Distribution) -> "Evaluated":
+    def at(cls, ratings: np.ndarray, given: Distribution) -> Evaluated:
         # An absent rating's placeholder may lie outside the support.
         with np.errstate(all="ignore"):
             values = [np.asarray(each(ratings), float) for each in (given.log_density, given.cdf, given.crps)]
@@ -274,7 +274,7 @@ class Evaluated(Distribution):
     def _shaped(self) -> Callable[[np.ndarray], ragged.Array]:
         return ragged.unflattener(self.widths)
 
-    def __getitem__(self, index: Any) -> "Evaluated":
+    def __getitem__(self, index: Any) -> Evaluated:
         per_rating = self.ratings, self.log_densities, self.cdfs, self.crps_values
         chosen = (ragged.flatten(self._shaped(each)[index]) for each in per_rating)
         return Evaluated(self.loc[index], self.scale[index], self.widths[index], *chosen)

@@ -62,7 +62,7 @@ class Setup:
         return vars(self) | {"spread_floor": np.asarray(self.spread_floor).tolist()}
 
     @classmethod
-    def from_json(cls, content: dict[str, Any]) -> "Setup":
+    def from_json(cls, content: dict[str, Any]) -> Setup:
         floor = content["spread_floor"]
         floor = np.array(floor) if isinstance(floor, list) else floor
         return replace(cls(**content), targets=tuple(content["targets"]), spread_floor=floor)
@@ -104,11 +104,11 @@ class TrainingSet:
     #: Set by the harness, if the config has a `patience`.
     validation: Validation | None = None
 
-    def early_stopping(self, method: "Method", weights: Restorable | None = None) -> EarlyStopping:
+    def early_stopping(self, method: Method, weights: Restorable | None = None) -> EarlyStopping:
         """For one training loop. The best epoch is kept by the `state` of `weights`, or else of `method`."""
         return EarlyStopping(method, weights or method, self.validation, self.end_epoch)
 
-    def with_examples(self, examples: list[Example]) -> "TrainingSet":
+    def with_examples(self, examples: list[Example]) -> TrainingSet:
         """A set for an inner fit, which stops early as this one does, and has no curves or checkpoints."""
         validation = self.validation and replace(self.validation, resumed=lambda: False)
         return TrainingSet(examples, note=self.note, validation=validation)
@@ -118,7 +118,7 @@ class TrainingSet:
         """All examples' rows, in order."""
         return Labels.join([example.labels for example in self.examples])
 
-    def split(self, fold: int = 0, folds: int = 5) -> tuple["TrainingSet", "TrainingSet"]:
+    def split(self, fold: int = 0, folds: int = 5) -> tuple[TrainingSet, TrainingSet]:
         """The other speakers, and those of one of `folds` folds, for choices that need unseen ones."""
         groups = [example.group for example in self.examples]
         rated = [bool(example.labels.count.any()) for example in self.examples]
@@ -189,7 +189,7 @@ class Learner(Configurable, ABC):
         vars(self).update(state)
 
     @abstractmethod
-    def as_method(self) -> "Method":
+    def as_method(self) -> Method:
         """The object that the harness fits and predicts with, once `use` has been called."""
 
 
@@ -219,7 +219,7 @@ class Method(Learner):
         """Predict `self.rows(speech)` rows for one recording."""
 
     @classmethod
-    def with_plain_head(cls) -> type["Method"]:
+    def with_plain_head(cls) -> type[Method]:
         """For `lubench check`: a method that shares this one's first layers, and learns as fast as can be."""
         return cls
 
@@ -250,7 +250,7 @@ class Method(Learner):
                 yield speeches[start:stop]
                 start, rows = stop, 0
 
-    def as_method(self) -> "Method":
+    def as_method(self) -> Method:
         return self
 
     def rows(self, speech: Speech) -> int:

@@ -65,7 +65,7 @@ class Prediction:
         return arrays
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Prediction":
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Prediction:
         """The inverse of `arrays`, for lubench's own families."""
         families = {name.partition(".")[0] for name in arrays if "." in name}
         if unknown := families - FAMILIES.keys():
@@ -75,22 +75,22 @@ class Prediction:
         return cls(arrays["mean"], arrays.get("spread"), distribution)
 
     @classmethod
-    def join(cls, parts: Sequence["Prediction"]) -> "Prediction":
+    def join(cls, parts: Sequence[Prediction]) -> Prediction:
         """The rows of `parts`, one after another."""
         arrays = [part.arrays() for part in parts]
         if any(each.keys() != arrays[0].keys() for each in arrays):
             raise ValueError("predict must return the same outputs for every recording")
         return parts[0]._like({name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]})
 
-    def map(self, function: Callable[[np.ndarray], np.ndarray]) -> "Prediction":
+    def map(self, function: Callable[[np.ndarray], np.ndarray]) -> Prediction:
         """Apply a function that keeps an array's shape to every array."""
         return self._like({name: function(array) for name, array in self.arrays().items()})
 
-    def __getitem__(self, index: Any) -> "Prediction":
+    def __getitem__(self, index: Any) -> Prediction:
         spread = None if self.spread is None else self.spread[index]
         return Prediction(self.mean[index], spread, self.distribution and self.distribution[index])
 
-    def rescaled(self, gain: Any, offset: Any) -> "Prediction":
+    def rescaled(self, gain: Any, offset: Any) -> Prediction:
         """The prediction on another rating scale. Both are numbers, or have an entry for each target."""
         return Prediction(
             self.mean * gain + offset,
@@ -98,7 +98,7 @@ class Prediction:
             self.distribution and self.distribution.rescaled(gain, offset),
         )
 
-    def median_filtered(self, frames: int, rows: Sequence[int] = ()) -> "Prediction":
+    def median_filtered(self, frames: int, rows: Sequence[int] = ()) -> Prediction:
         """A copy after a centred median filter over an odd number of rows.
 
         If it is of several recordings, `rows` has their lengths, and each is filtered on its own.
@@ -111,11 +111,11 @@ class Prediction:
         windows = sliding_window_view(np.pad(np.arange(len(self.mean)), frames // 2, "symmetric"), frames)
         return self._smoothed(lambda array: median_filter(array, frames), windows)
 
-    def averaged(self) -> "Prediction":
+    def averaged(self) -> Prediction:
         """One row for all. Its distribution has the shape of the middle row's."""
         return self._smoothed(lambda array: array.mean(0, keepdims=True), np.arange(len(self.mean))[None])
 
-    def evaluated(self, labels: Labels, columns: Sequence[int]) -> "Prediction":
+    def evaluated(self, labels: Labels, columns: Sequence[int]) -> Prediction:
         """The prediction with its distribution as values at the ratings, which need no plugin to be scored.
 
         `columns` are the labels' targets that it predicts.
@@ -128,7 +128,7 @@ class Prediction:
             parts.append(replace(part, distribution=Evaluated.at(labels[rows].ratings, part.distribution)))
         return self.join(parts)[row_order(batches)]
 
-    def _smoothed(self, smooth: Callable[[np.ndarray], np.ndarray], windows: np.ndarray) -> "Prediction":
+    def _smoothed(self, smooth: Callable[[np.ndarray], np.ndarray], windows: np.ndarray) -> Prediction:
         """Smooth means and deviations, and move the distribution to them, whatever its parameters are.
 
         `windows` has the rows behind each smoothed one.
@@ -142,7 +142,7 @@ class Prediction:
                 moved = given[windows[:, windows.shape[1] // 2]].moved(mean, deviation)
         return Prediction(smooth(self.mean), None if self.spread is None else smooth(self.spread), moved)
 
-    def _like(self, arrays: dict[str, np.ndarray]) -> "Prediction":
+    def _like(self, arrays: dict[str, np.ndarray]) -> Prediction:
         distribution = None
         if self.distribution is not None:
             prefix = _prefix(self.distribution)

@@ -22,7 +22,7 @@ class Wrapper(Method):
     fitted: list[Method]
 
     @classmethod
-    def around(cls, base: Any) -> type["Wrapper"]:
+    def around(cls, base: Any) -> type[Wrapper]:
         if not issubclass(base, Method) or issubclass(base, Wrapper):
             raise UserError(
                 f"{cls.name} cannot be built on {base.name}. It needs a plain dimensional method."

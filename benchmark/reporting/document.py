@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeVar
 
 from ..base.files import digest, slug
 from ..evaluation.standings import Column
@@ -93,15 +92,12 @@ class Document:
     methods: list[str]
 
 
-Named = TypeVar("Named", Table, Picture)
-
-
 def file_stem(title: str) -> str:
     """The words of `title` in lower case, joined by hyphens."""
     return re.sub("[-_]+", "-", slug(title.replace(" partition", "")).lower()).strip("-")
 
 
-def named(items: Iterable[Named]) -> Iterator[Named]:
+def named[Named: (Table, Picture)](items: Iterable[Named]) -> Iterator[Named]:
     """The items with names that are safe, and distinct, as files and as LaTeX labels."""
     taken = set()
     for item in items:

@@ -105,6 +105,6 @@ def _working_files(store: Store) -> list[str]:
 def _is_plan(path: Path) -> bool:
     try:
         content = json.loads(path.read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
     return isinstance(content, dict) and content.keys() >= {"format", "sections", "entries"}

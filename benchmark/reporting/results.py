@@ -68,14 +68,14 @@ class ReportedTask(ABC):
         """The sufficient statistics of those scores."""
 
     @abstractmethod
-    def report_parts(self, results: "Results") -> Parts:
+    def report_parts(self, results: Results) -> Parts:
         """The task's tables, CSV files and figures."""
 
     def metric_cautions(self, sections: Sequence[Section]) -> list[tuple[str, str]]:
         """Each metric that the labels of these sections support badly, with a sentence that says why."""
         return []
 
-    def trivial_scores(self, results: "Results", section: Section, target: str) -> dict[str, float]:
+    def trivial_scores(self, results: Results, section: Section, target: str) -> dict[str, float]:
         """By metric, the score that a method must beat to be better than a constant."""
         return {}
 

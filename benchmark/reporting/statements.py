@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import TypeVar
 
 from ..base.progress import clock, plural
 from ..data.corpus import Caution
@@ -11,7 +10,6 @@ from ..evaluation.standings import Column
 from ..storage.plan_record import Entry, Flag, Section
 from .results import Results
 
-T = TypeVar("T")
 #: Each panel's columns by metric, with the panel's title.
 Panels = Sequence[tuple[str, Mapping[str, Column]]]
 _MOST_NAMED = 12
@@ -26,7 +24,7 @@ _LIMITS = {
 }
 
 
-def grouped(pairs: Iterable[tuple[T, str]]) -> dict[T, list[str]]:
+def grouped[T](pairs: Iterable[tuple[T, str]]) -> dict[T, list[str]]:
     """The distinct names that come with each key."""
     groups: dict[T, dict[str, None]] = defaultdict(dict)
     for key, name in pairs:

@@ -230,7 +230,7 @@ class PlanRecord:
         store.write_json("plan.json", asdict(self))
 
     @classmethod
-    def read(cls, store: Store) -> "PlanRecord":
+    def read(cls, store: Store) -> PlanRecord:
         if not store.has("plan.json"):
             raise UserError(
                 f"{store.root}: no plan.json. Give the output folder of a `lubench run` that has ended."
@@ -243,7 +243,7 @@ class PlanRecord:
             ) from error
 
     @classmethod
-    def _from(cls, store: Store, content: dict[str, Any]) -> "PlanRecord":
+    def _from(cls, store: Store, content: dict[str, Any]) -> PlanRecord:
         del content["format"]
         content["sections"] = [Section(**section) for section in content["sections"]]
         content["entries"] = [Entry(**entry) for entry in content["entries"]]

@@ -36,7 +36,7 @@ class ReportFiles:
             names = [name for name in content["files"] if name in TOP_LEVEL or _NESTED.fullmatch(name)]
             self.hashes = {name: content.get("sha256", {}).get(name, "") for name in names}
             self._key, self.listed = content["key"], True
-        except (OSError, ValueError, KeyError, TypeError):
+        except OSError, ValueError, KeyError, TypeError:
             self._key, self.listed = "", False
 
     def is_unchanged(self, name: str) -> bool:

@@ -46,14 +46,14 @@ class Truth:
     #: Rows per second, for traces.
     frame_rate: float
 
-    def of(self, targets: tuple[str, ...]) -> "Truth":
+    def of(self, targets: tuple[str, ...]) -> Truth:
         """The labels of some targets."""
         if targets == self.targets:
             return self
         columns = [self.targets.index(target) for target in targets]
         return replace(self, labels=self.labels[:, columns], targets=targets)
 
-    def is_close_to(self, other: "Truth") -> bool:
+    def is_close_to(self, other: Truth) -> bool:
         """Equality by content. The last digits may differ between machines, and padding between formats."""
         a, b = self, other
         layout = attrgetter("targets", "ids", "speakers", "rows", "frame_rate")
@@ -68,7 +68,7 @@ class Truth:
             and a._has_raters_of(b)
         )
 
-    def _has_raters_of(self, other: "Truth") -> bool:
+    def _has_raters_of(self, other: Truth) -> bool:
         """Whether the same people gave the ratings, as far as both know."""
         if not (self.raters and other.raters):
             return True
@@ -120,7 +120,7 @@ class Store:
             return False
         try:
             json.loads(path.read_bytes()) if path.suffix == ".json" else safe_open(path, "numpy")
-        except (ValueError, SafetensorError):
+        except ValueError, SafetensorError:
             _report_damage(path, path.stat().st_mtime_ns)
             return False
         return True
@@ -146,7 +146,7 @@ class Store:
     def remove(self, name: str) -> None:
         (self.root / name).unlink(missing_ok=True)
 
-    def copy_run(self, source: "Store", folder: str) -> None:
+    def copy_run(self, source: Store, folder: str) -> None:
         """Copy a run's folder from `source` in place of ours. Its record comes last, as in training."""
         record = f"{folder}/run.json"
         self.remove(record)
@@ -157,7 +157,7 @@ class Store:
         for name in sorted(names, key=record.__eq__):
             self.copy(source, name)
 
-    def copy(self, source: "Store", name: str) -> None:
+    def copy(self, source: Store, name: str) -> None:
         with (source.root / name).open("rb") as original, replacing(self.root / name) as file:
             shutil.copyfileobj(original, file)
 

@@ -88,7 +88,7 @@ class Config:
     #: The tasks' own keys that were given.
     options: dict[str, Any] = field(default_factory=dict)
 
-    def with_values(self, values: Mapping[str, Any], place: str, kind: str = "setting") -> "Config":
+    def with_values(self, values: Mapping[str, Any], place: str, kind: str = "setting") -> Config:
         """A copy with `values`, once they are checked."""
         values = checked(values, CONFIG_TYPES, place, kind)
         options = {key: values.pop(key) for key in list(values) if key in TASK_KEYS}

@@ -33,7 +33,7 @@ class Identity:
     files: dict[Path, str]
 
     @classmethod
-    def of_all(cls, choices: Mapping[str, ComponentSpec]) -> dict[str, "Identity"]:
+    def of_all(cls, choices: Mapping[str, ComponentSpec]) -> dict[str, Identity]:
         """By label. Trying a feature may set the variables that it names, so that comes last."""
         methods: dict[str, Learner] = {label: choice.build() for label, choice in choices.items()}
         found = {label: cls._of(choice, methods[label]) for label, choice in choices.items()}
@@ -41,7 +41,7 @@ class Identity:
         return found | {label: replace(found[label], feature=each.key) for label, each in features.items()}
 
     @classmethod
-    def _of(cls, choice: ComponentSpec, method: Learner) -> "Identity":
+    def _of(cls, choice: ComponentSpec, method: Learner) -> Identity:
         own, feature = _own(choice), method.feature
         values = digest(method.settings()), variables_hash(own)
         # The data enter a run's key by content, so the code that prepares them need not.

@@ -39,7 +39,7 @@ class Plan:
     #: By the `Run.search` of the runs whose settings they choose.
     searches: dict[object, Search]
 
-    def tuned(self) -> "Plan":
+    def tuned(self) -> Plan:
         """The plan with the chosen settings, in every run whose search has made its choice."""
 
         def tuned(run: Run) -> Run:

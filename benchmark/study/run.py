@@ -41,7 +41,7 @@ class Run:
         which = f"trial {self.trial}" if self.trial else f"seed {self.setup.seed}"
         return f"{self.label} on {self.corpus}, {which}" + (self.fold and f", {self.fold}")
 
-    def keyed(self) -> "Run":
+    def keyed(self) -> Run:
         """The run with its `key`, which is the same on any device."""
         causes = [FORMAT, self.identity.key, self.identity.feature, self.data.key]
         causes.append(replace(self.setup, device="cpu").as_json())
@@ -49,14 +49,14 @@ class Run:
             causes += [self.selection.key, self.data.validation.key, self.data.validation.data.key]
         return replace(self, key=digest(*causes))
 
-    def with_settings(self, settings: Mapping[str, Any]) -> "Run":
+    def with_settings(self, settings: Mapping[str, Any]) -> Run:
         """The same run with other values of some settings."""
         choice = replace(self.choice, given=self.choice.given | dict(settings))
         identity = Identity.of_all({self.label: choice})[self.label]
         return replace(self, choice=choice, identity=identity).keyed()
 
     @staticmethod
-    def joint(runs: Sequence["Run"]) -> "Run":
+    def joint(runs: Sequence[Run]) -> Run:
         """Runs with one key share a model and a folder. This is the first, with all of their partitions."""
         evaluated = {run.predictions(each): each for run in runs for each in run.data.evaluated}
         return replace(runs[0], data=replace(runs[0].data, evaluated=list(evaluated.values())))
@@ -70,7 +70,7 @@ class Run:
             vars(method.feature)["key"] = self.identity.feature
         return method.as_method()
 
-    def on(self, device: str, precision: str | None = None) -> "Run":
+    def on(self, device: str, precision: str | None = None) -> Run:
         """The same run on another device. A method that uses no GPU stays on the CPU."""
         device = device if self.choice.cls.uses_gpu else "cpu"
         return replace(

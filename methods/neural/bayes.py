@@ -123,7 +123,7 @@ class BayesMlp(MixedPrecision):
     def sample(self, x: Tensor, deviations: Sequence[Tensor] = (), noise: Sequence[Tensor] = ()) -> Tensor:
         """[rows, inputs] -> [passes, rows, outputs]. The weights' `deviations` may be known already."""
         deviations = deviations or [functional.softplus(layer.rho) for layer in self.layers]
-        first, *later = map(Gaussian, [layer.mu for layer in self.layers], deviations)
+        first, *later = map(Gaussian, [layer.mu for layer in self.layers], deviations, strict=True)
         if self.window is not None:
             windows = []
             for part in x.split(self.window):

@@ -23,7 +23,7 @@ from .lstm import PaddedLstm
 from .network import Network
 from .pretrained import PretrainedFrontEnd
 from .temporal import Lstm, NoTemporalModel, TemporalModel
-from .trainer import Item, Schedule, Trainer
+from .trainer import Schedule, Trainer
 from .waveform import WaveformFrontEnd
 from .weights import Weights
 
@@ -146,7 +146,7 @@ class SequenceModel(Method):
             frames = self.sequence_frames
         return cut(self.feature, speech, None if self.setup.per_clip else frames)
 
-    def fit_network(
+    def fit_network[Item](
         self, train: TrainingSet, items: Sequence[Item], batch_loss: Callable[[list[Item], Reader], Tensor]
     ) -> None:
         """Train a new network. Each item stands for a segment, whose features the reader gives."""

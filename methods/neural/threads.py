@@ -7,15 +7,12 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
 
 import torch
 from torch import Tensor
 
-T = TypeVar("T")
 
-
-def in_parts(function: Callable[[range], T], count: int) -> list[T]:
+def in_parts[T](function: Callable[[range], T], count: int) -> list[T]:
     """The results for consecutive parts of `range(count)`, one for each thread. They carry no gradients."""
     threads = torch.get_num_threads()
     number = min(threads, count)

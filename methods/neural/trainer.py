@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypeVar
+from typing import Literal, Protocol
 
 import numpy as np
 import torch
@@ -14,7 +14,6 @@ from lubench import EarlyStopping
 from .optimiser import AdamW
 from .weights import WeightAverage
 
-Item = TypeVar("Item")
 Schedule = Literal["constant", "cosine"]
 State = dict[str, np.ndarray]
 
@@ -79,7 +78,7 @@ class Trainer:
         #: The sum of the current epoch's losses.
         self.total = torch.zeros((), device=next(module.parameters()).device)
 
-    def fit(
+    def fit[Item](
         self,
         items: Sequence[Item],
         batch_loss: Callable[[list[Item]], Tensor],

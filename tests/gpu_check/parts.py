@@ -28,7 +28,7 @@ class Result:
     text: str
 
     @staticmethod
-    def of_output(passed: bool, output: str) -> "Result":
+    def of_output(passed: bool, output: str) -> Result:
         return Result(passed, f"```\n{output.strip()}\n```")
 
 

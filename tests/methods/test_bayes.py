@@ -94,7 +94,7 @@ def test_bfloat16_rounds_only_large_products(sizes, rows, rounded):
         head.training_dtype = dtype
         output = head(torch.randn(rows, 16))
         found.append(torch.autograd.grad((output.mean + output.spread).sum(), list(head.parameters())))
-    assert all(map(torch.equal, *found)) != rounded
+    assert all(map(torch.equal, *found, strict=True)) != rounded
     for exact, grad in zip(*found, strict=True):
         assert torch.cosine_similarity(exact.flatten(), grad.flatten(), dim=0) > 0.98
 

@@ -32,7 +32,7 @@ class Utterance(Example):
     fold: int = 0
 
     @classmethod
-    def of(cls, speech: Speech, speaker: int) -> "Utterance":
+    def of(cls, speech: Speech, speaker: int) -> Utterance:
         """One that is to be predicted from its audio."""
         return cls(speech, speaker, cast(Labels, None))
 

@@ -25,7 +25,7 @@ class Layout:
     emotions: tuple[str, ...]
 
     @classmethod
-    def of(cls, targets: Sequence[str]) -> "Layout":
+    def of(cls, targets: Sequence[str]) -> Layout:
         pairs = [target.split("/", 1) for target in targets if target != UNANIMOUS]
         types, emotions = (tuple(dict.fromkeys(side)) for side in zip(*pairs, strict=True))
         return cls(types, tuple(emotion for emotion in emotions if emotion != MEAN))

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 import numpy as np
 
 from ...base.errors import UserError
 from ...models.distributions import Distribution
 
-T = TypeVar("T")
 _POINTS = 20_001
 
 
@@ -38,7 +36,7 @@ def check_formulas(given: Distribution) -> None:
 
 
 @contextmanager
-def training_mode(method: T) -> Iterator[T]:
+def training_mode[T](method: T) -> Iterator[T]:
     """Every torch module that is called meanwhile is in its training mode, whatever `method` sets."""
     # Here, since a report loads this module too.
     import torch

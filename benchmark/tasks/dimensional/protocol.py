@@ -29,7 +29,7 @@ class Protocol:
         self.folds = [Fold(self, split) for split in splits.splits]
 
     @cached_property
-    def everything(self) -> "Fold":
+    def everything(self) -> Fold:
         """The fold that trains on all that any split does."""
         if not self.splits.cross_validated:
             return self.folds[0]

@@ -26,7 +26,7 @@ class Scales:
     observed: Scale
 
     @classmethod
-    def of(cls, source: LoadedCorpus, recordings: Sequence[Recording]) -> "Scales":
+    def of(cls, source: LoadedCorpus, recordings: Sequence[Recording]) -> Scales:
         corpus = source.corpus
         ranges = [_range(recordings, target) for target in corpus.targets]
         for target, (low, _) in zip(corpus.targets, ranges, strict=True):

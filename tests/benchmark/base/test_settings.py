@@ -27,7 +27,6 @@ assert Mine.setting_types() == dict(size=Count, kind=Literal["a", "b"], rate=flo
 worker = "import pickle, sys; print(sorted(pickle.load(sys.stdin.buffer)(rate=2).settings().items()))"
 subprocess.run([sys.executable, "-c", worker], input=cloudpickle.dumps(Mine), check=True)
 """
-LAZY = pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are evaluated at once")
 
 
 @pytest.mark.parametrize(
@@ -35,7 +34,7 @@ LAZY = pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are ev
     [
         ("", "weights: list"),
         ("from __future__ import annotations", "weights: list[OnlyForTypeCheckers]"),
-        pytest.param("", "weights: list[OnlyForTypeCheckers]", marks=LAZY),
+        ("", "weights: list[OnlyForTypeCheckers]"),
     ],
 )
 def test_the_settings_of_a_scripts_class_reach_a_worker(start, state):
