@@ -163,7 +163,7 @@ def _staged(source: LoadedCorpus, splits: CorpusSplits, options: Options) -> Sta
         )
         return lambda seed: data
 
-    faces: object = np.nansum(pool.faces.read(0, 16), axis=1) if pool.faces else []
+    faces = np.nansum(pool.faces.read(0, 16), axis=1) if pool.faces else np.empty(0)
     section = Section(
         source.name,
         source.name,
