@@ -5,7 +5,7 @@ corpora: [crema-d]
 methods:
   constant:
   histogram:
-  ridge:
+  ridge: {alpha: 1}
   # Weight decay would widen a Bayesian head's posterior, so those heads have `settings` below, and twice the epochs.
   stl: &plain {head_sizes: [256, 128], dropout: 0.2, epochs: 6, weight_decay: 3}
   mtl-pu: *plain
