@@ -207,6 +207,9 @@ def _measure(run: Run, examples: list[Example], monitored: float, plan: Plan) ->
         marks = marks[1:] if len(marks) > 2 else marks if planned[0] else [*marks, time.perf_counter()]
         per_frame = _timed(predict) / frames
     epoch = (marks[-1] - marks[0]) / (len(marks) - 1) * _frames(data.train) / frames
+    # An epoch may repeat the small sample more often than it does the corpus.
+    epoch *= method.epoch_repeats([recording.speech for recording in data.train.recordings])
+    epoch /= method.epoch_repeats([example.speech for example in examples])
     longest = fits * (max(planned[0], 1) * epoch + planned[0] * per_frame * monitored)
     patience = _patience(run)
     share = min(_EPOCHS_PER_PATIENCE * patience / planned[0], 1) if patience and planned[0] else 1

@@ -253,6 +253,10 @@ class Method(Learner):
     def as_method(self) -> Method:
         return self
 
+    def epoch_repeats(self, speeches: Sequence[Speech]) -> int:
+        """How often an epoch passes through these training recordings, for the estimate of a dry run."""
+        return 1
+
     def rows(self, speech: Speech) -> int:
         """One row per frame, or one in all where clips are rated."""
         return 1 if self.setup.per_clip else speech.frames

@@ -135,6 +135,9 @@ class SequenceModel(Method):
             return found | {"sequence_seconds", "sequence_frames", "batch_size", "carry_state"}
         return found | {"batch_clips"}
 
+    def epoch_repeats(self, speeches: Sequence[Speech]) -> int:
+        return self._steps_and_repeats(sum(len(self.cut_segments(speech)) for speech in speeches))[1]
+
     def head_outputs(self) -> int:
         """The number of columns that the head predicts."""
         return len(self.setup.targets)
@@ -156,12 +159,7 @@ class SequenceModel(Method):
         network.centre.copy_(centre)
         network.deviation.copy_(deviation)
         reader = self._reader(keep=speeches)
-        if self.setup.per_clip:
-            # Clips left over are spread among the batches, because a CCC over a few would be noise.
-            steps = max(len(items) // self.batch_clips, 1)
-        else:
-            steps = math.ceil(len(items) / self.batch_size)
-        repeats = math.ceil(self.min_epoch_steps / steps)
+        steps, repeats = self._steps_and_repeats(len(items))
         items, steps = list(items) * repeats, steps * repeats
         groups = [
             *self._front.parameter_groups(network.encoder),
@@ -248,6 +246,15 @@ class SequenceModel(Method):
     def _temporal(self, per_clip: bool) -> TemporalModel:
         used = not self._pooled(per_clip) if self.use_temporal == "auto" else self.use_temporal
         return self.temporal_model if used else NoTemporalModel()
+
+    def _steps_and_repeats(self, segments: int) -> tuple[int, int]:
+        """The steps of one pass through the training data, and the passes in an epoch."""
+        if self.setup.per_clip:
+            # Clips left over are spread among the batches, because a CCC over a few would be noise.
+            steps = max(segments // self.batch_clips, 1)
+        else:
+            steps = math.ceil(segments / self.batch_size)
+        return steps, math.ceil(self.min_epoch_steps / steps)
 
     def _carries_state(self) -> bool:
         temporal, lstm = self._temporal(self.setup.per_clip), self.network.lstm

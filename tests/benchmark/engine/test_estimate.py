@@ -56,3 +56,18 @@ def test_the_estimate_scales_a_trial_to_the_corpus_and_the_epochs(tmp_path, trac
 
 def test_work_is_shared_among_the_jobs_in_order():
     assert [makespan([4, 1, 1, 3], jobs) for jobs in (1, 2, 9)] == [9, 5, 4]
+
+
+def test_an_epoch_that_repeats_the_sample_is_not_taken_to_repeat_the_corpus(tmp_path, traces, monkeypatch):
+    """The clock counts steps of one sequence each. The corpus has six sequences, and the sample two."""
+    from types import SimpleNamespace
+
+    from lubench.methods.neural import Trainer
+    from lubench.tasks.dimensional.staging import RatedData
+
+    steps, descend = [], Trainer._descend
+    monkeypatch.setattr(Trainer, "_descend", lambda *given: steps.append(descend(*given)))
+    monkeypatch.setattr("lubench.engine.estimate.time", SimpleNamespace(perf_counter=lambda: len(steps)))
+    monkeypatch.setattr(RatedData, "timing_sample", lambda self: (self.train.examples()[2:4], 0))
+    table = run(traces, tmp_path, ["e2e"], dry_run=True, epochs=10, batch_size=1, min_epoch_steps=6)
+    assert table["seconds"].item() == pytest.approx(10 * 6, rel=0.05)
