@@ -93,8 +93,7 @@ def _unconverged(results: Results, entries: list[Entry]) -> str:
         return f"{cut_short} of {plural(len(loops), 'fit')} reached the most epochs" if cut_short else ""
     if any(record.get("inner_loss_falling") for record in records):
         return "training loss"
-    files = (store.root / entry.run / "curves.csv" for entry in entries)
-    tables = [pd.read_csv(file) for file in files if file.is_file() and file.stat().st_size]
+    tables = results.curves(entries)
     if not tables or "loss" not in tables[0]:
         return ""
     curves = pd.concat(tables).groupby("epoch").mean()

@@ -19,7 +19,6 @@ from ..storage.plan_record import PlanRecord
 from ..storage.store import Store, Truth
 from .results import ReportedTask, Scorer, groups_by_place
 
-_DIRECTIONS = {"higher": "greater", "lower": "less"}
 #: A plugin's metric is computed anew for each part that is left out, so many speakers are left out in blocks.
 _MOST_BLOCKS = 20
 
@@ -56,7 +55,7 @@ def add_metrics(store: Store, task: ReportedTask, metrics: Iterable[type[Metric]
                 ) from error
     for metric in metrics:
         write_metric(store, metric.name, digest(fingerprint(metric), variables_hash(metric)), scores[metric])
-    better = {metric.name: _DIRECTIONS.get(str(metric.better), metric.better) for metric in metrics}
+    better = {metric.name: metric.direction() for metric in metrics}
     replace(record, metrics=record.metrics | better).write(store)
 
 

@@ -170,6 +170,11 @@ class Results:
             for target in section.targets
         }
 
+    def curves(self, entries: Iterable[Entry]) -> list[pd.DataFrame]:
+        """The scores after each epoch, as a table for each of the entries that has them."""
+        files = (self.store.root / entry.run / "curves.csv" for entry in entries)
+        return [pd.read_csv(file) for file in files if file.is_file() and file.stat().st_size]
+
     def _score(self) -> Iterator[tuple[Entry, Breakdown]]:
         """Each finished entry with the task's scores, and again with those of each plugin's metric."""
         finished = [entry for entry in self.record.entries if entry.status == "finished"]

@@ -43,8 +43,7 @@ def learning_curves(results: Results, section: Section) -> Iterator[Picture]:
     names = {target: f"{scored}/{target}/kl_gaussian" for target in section.targets}
     entries, curves = _finished(results, section), {}
     for method in MethodStyles(results, _having(results, section, "kl_gaussian")).methods:
-        files = (results.store.root / entry.run / "curves.csv" for entry in entries[method])
-        tables = [pd.read_csv(file) for file in files if file.is_file() and file.stat().st_size]
+        tables = results.curves(entries[method])
         if tables and set(names.values()) & set(joined := pd.concat(tables)):
             curves[method] = joined.reindex(columns=["epoch", *names.values()]).groupby("epoch")
     if not curves:
